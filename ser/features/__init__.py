@@ -1,0 +1,1 @@
+"""Waveform to tensor, as torch modules."""

@@ -1,0 +1,1 @@
+"""Fused CPU versions of the operations that torch runs slowly."""

@@ -1,0 +1,114 @@
+"""What a pipeline is made of: features, stages and heads."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+
+from ser.settings import Configured
+
+# vector: (clips, width). map: (clips, height, width). frames: `Frames`. logits: a network's class scores.
+Form = Literal["vector", "map", "frames", "logits"]
+
+# The names under which model files store the built-in parts.
+KINDS: dict[str, type["Part"]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """All that a `fit` may know besides its inputs. It describes training clips alone."""
+
+    labels: Tensor  # (clips,) indices into `classes`; every class occurs
+    classes: tuple[str, ...]
+    speakers: tuple[str, ...] = ()  # one a clip, "" where unknown
+    genders: tuple[str, ...] = ()  # one a clip: "female", "male", or "" where unknown
+    seed: int = 0
+    trainer: Mapping[str, Any] = field(default_factory=dict)  # arguments of Lightning's Trainer
+    curves: dict[str, list[float]] = field(default_factory=dict)  # each network's loss by epoch
+    on_step: Callable[[], None] = lambda: None  # raises once the run is called off
+
+    def generator(self, device: torch.device | str = "cpu") -> torch.Generator:
+        """A newly seeded generator. Folds run side by side, so built-in parts never use the global one."""
+        return torch.Generator(device).manual_seed(self.seed)
+
+    @property
+    def counts(self) -> Tensor:
+        """(classes,) clips in each class."""
+        return self.labels.bincount(minlength=len(self.classes))
+
+    @property
+    def weights(self) -> Tensor:
+        """(clips,) weights of mean 1 that give every class the same total."""
+        return (len(self.labels) / (len(self.classes) * self.counts))[self.labels]
+
+
+class Part(Configured, nn.Module):
+    """A module that a model file can store: its constructor's arguments and its tensors."""
+
+    kind: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        super().__init_subclass__()
+        cls.kind = kind
+        if kind is not None and KINDS.setdefault(kind, cls) is not cls:
+            raise TypeError(f"two parts have the kind '{kind}'")
+
+    def __init__(self) -> None:
+        nn.Module.__init__(self)
+
+    def keep(self, **tensors: Tensor) -> None:
+        """Store fitted tensors as attributes that move and are saved with the part."""
+        for name, tensor in tensors.items():
+            self.register_buffer(name, tensor.detach())
+
+    def build(self) -> None:
+        """Create the submodules whose shapes follow from kept tensors. Loading calls it, as `fit` should."""
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        # Fitted tensors have no shape before fitting, so they are adopted rather than copied into.
+        own = {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
+        self.keep(**{name: t for name, t in own.items() if "." not in name and name not in self._parameters})
+        self.build()
+        super()._load_from_state_dict(state, prefix, *args)
+
+
+class Feature(Part):
+    """A pure function of one clip, so that it can be cached.
+
+    `forward(waves, lengths=None)` takes (clips, samples) at 16 kHz, each clip padded past its length,
+    and returns a value of the form `gives`.
+    """
+
+    gives: Form = "vector"
+
+
+class Stage(Part):
+    """A transform that is fitted on a training fold. `forward` treats each clip alone."""
+
+    takes: tuple[Form, ...] = ("vector",)
+    gives: Form | None = "vector"  # None: the form that it was given
+
+    def fit(self, inputs: Any, rows: TrainingRows) -> None:
+        """Learn from the training clips. A fixed transform has nothing to learn."""
+
+
+class NetworkStage(Stage):
+    """A stage that was trained through a classification layer, which the `softmax` head reads."""
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        """This stage's outputs (clips, width) -> (clips, classes)."""
+        raise NotImplementedError
+
+
+class Head(Part):
+    """A classifier. `forward` gives (clips, classes) scores: the highest wins, and their softmax is `p_`."""
+
+    takes: Form = "vector"
+
+    def fit(self, inputs: Any, rows: TrainingRows) -> None:
+        raise NotImplementedError
+
+    def check(self, classes: tuple[str, ...], genders: tuple[str, ...]) -> None:
+        """Raise a `UserError`, before anything is computed, if this head cannot work on such clips."""

@@ -1,0 +1,60 @@
+"""Constructor arguments as settings: checked against their annotations, and remembered."""
+
+import inspect
+import sys
+from functools import cache
+from typing import Annotated, Any, Self
+
+import msgspec
+import numpy as np
+
+from ser.errors import UserError, unknown
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Natural = Annotated[int, msgspec.Meta(ge=0)]
+Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)]
+NonNegative = Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]
+Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+ProperFraction = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+
+
+def checked(name: str, value: Any, annotation: Any) -> Any:
+    """`value` as the annotated type, or an error that names the setting."""
+    try:
+        return msgspec.convert(value.item() if isinstance(value, np.generic) else value, annotation)
+    except msgspec.ValidationError as error:
+        raise UserError(f"{name} cannot be {value!r}. {error}.") from None
+
+
+@cache
+def _signature(cls: type) -> inspect.Signature:
+    signature = inspect.signature(cls.__init__)  # type: ignore[misc]
+    return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+
+class Configured:
+    """Keeps its constructor's arguments in `settings`, from which an equal object can be built."""
+
+    settings: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        signature = _signature(cls)
+        parameters = signature.parameters
+        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+            for name in kwargs.keys() - parameters.keys():
+                raise unknown(f"{cls.__name__} setting", name, parameters)
+        # Partial, because copying and unpickling call this with no arguments.
+        arguments = signature.bind_partial(*args, **kwargs)
+        arguments.apply_defaults()
+        self = super().__new__(cls)
+        self.settings = {}
+        for name, value in arguments.arguments.items():
+            parameter = parameters[name]
+            if parameter.kind is parameter.VAR_KEYWORD:
+                self.settings |= value
+            elif parameter.kind is not parameter.VAR_POSITIONAL:
+                # A user's class may have annotations that msgspec cannot check.
+                ours = cls.__init__.__module__.startswith("ser.")
+                self.settings[name] = checked(name, value, parameter.annotation) if ours else value
+        return self

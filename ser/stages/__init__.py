@@ -1,0 +1,1 @@
+"""Fitted transforms between the features and the head."""

@@ -1,0 +1,43 @@
+"""Stages that rescale each number by itself."""
+
+import torch
+from torch import Tensor
+
+from ser.frames import Frames, Value
+from ser.parts import Stage, TrainingRows
+from ser.settings import Positive
+
+
+class Log(Stage, kind="log"):
+    """The logarithm above a fixed floor, which keeps silence finite."""
+
+    takes = ("vector", "map")
+    gives = None
+
+    def __init__(self, floor: Positive = 1e-10) -> None:
+        super().__init__()
+        self.floor = floor
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.clamp_min(self.floor).log()
+
+
+class Standardise(Stage, kind="standardise"):
+    """Zero mean and unit variance in each cell, over the training clips or their frames."""
+
+    takes = ("vector", "map", "frames")
+    gives = None
+    mean: Tensor
+    deviation: Tensor
+
+    def fit(self, inputs: Value, rows: TrainingRows) -> None:
+        values = inputs.values if isinstance(inputs, Frames) else inputs
+        deviation, mean = torch.std_mean(values, dim=0, correction=0)
+        # A cell that varies by rounding alone must not be blown up.
+        constant = deviation <= 1e-6 * mean.abs()
+        self.keep(mean=mean, deviation=deviation.masked_fill(constant, 1))
+
+    def forward(self, inputs: Value) -> Value:
+        if isinstance(inputs, Frames):
+            return Frames((inputs.values - self.mean) / self.deviation, inputs.lengths)
+        return (inputs - self.mean) / self.deviation

@@ -1,0 +1,43 @@
+"""Independent pieces of work on all cores."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def side_by_side(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
+) -> Iterator[Result]:
+    """`map`, on as many threads as torch may use, reading only a few items ahead.
+
+    Each piece runs torch on one thread: small tensors scale better that way, nested calls do not
+    oversubscribe, and a result does not depend on the number of cores.
+    """
+    threads = torch.get_num_threads()
+    if threads == 1:
+        yield from map(work, items)
+        return
+    workers = min(workers or threads, threads)
+    pool = ThreadPoolExecutor(workers, initializer=_use_one_thread)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # the workers changed the default for new threads
+
+
+def _use_one_thread() -> None:
+    torch.get_num_threads()  # a thread's first call resets its count to the default
+    torch.set_num_threads(1)
