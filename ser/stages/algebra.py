@@ -1,0 +1,25 @@
+"""Linear algebra that the fitted stages and heads share. It expects float64."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+RANK_TOLERANCE = 1e-10  # of the largest eigenvalue; below it lies the rounding of float32 inputs
+
+
+def class_means(values: Tensor, labels: Tensor) -> Tensor:
+    """(rows, width) and (rows,) -> (classes, width)."""
+    members = functional.one_hot(labels).to(values).T
+    return members @ values / members.sum(dim=1, keepdim=True).clamp_min(1)
+
+
+def principal_axes(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The nonzero eigenvalues (rank,) of matrixᵀ·matrix, falling, and its eigenvectors (columns, rank).
+
+    It decomposes the smaller of the two Gram matrices, so a long side costs only linear time.
+    """
+    wide = matrix.shape[1] > matrix.shape[0]
+    values, vectors = torch.linalg.eigh(matrix @ matrix.T if wide else matrix.T @ matrix)
+    nonzero = values > RANK_TOLERANCE * values[-1].clamp_min(0)
+    values, vectors = values[nonzero].flip(0), vectors[:, nonzero].flip(1)
+    return values, matrix.T @ vectors / values.sqrt() if wide else vectors
