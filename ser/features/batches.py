@@ -1,0 +1,93 @@
+"""Padded batches of waveforms: checked, standardised, and sent to a fused kernel or its torch definition."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor
+
+from ser.errors import UserError
+from ser.frames import length_mask
+from ser.threads import side_by_side
+
+Lengths = Tensor | Sequence[int] | None
+
+# Samples that a definition sees at once. A CPU is fastest within its cache, a GPU with few launches.
+CPU_SAMPLES, GPU_SAMPLES = 2**16, 2**21
+# A clip that deviates less than this is silence, and is not amplified further.
+SILENCE = 1e-10
+
+
+def checked_lengths(waves: Tensor, lengths: Lengths) -> list[int]:
+    """Each clip's length in `waves` (batch, samples), or an error that says what is wrong with either."""
+    if not isinstance(waves, Tensor) or not waves.is_floating_point():
+        found = waves.dtype if isinstance(waves, Tensor) else type(waves).__name__
+        raise UserError(f"waves must be a floating-point tensor, not {found}.")
+    if waves.ndim != 2 or waves.numel() == 0:
+        raise UserError(
+            f"waves must be (batch, samples) and not empty, but has the shape {tuple(waves.shape)}. "
+            "Pass one clip as wave[None]."
+        )
+    batch, samples = waves.shape
+    if lengths is None:
+        return [samples] * batch
+    counts = lengths.tolist() if hasattr(lengths, "tolist") else lengths
+    if not isinstance(counts, Sequence) or len(counts) != batch:
+        raise UserError(f"lengths must hold one number for each of the {batch} clips.")
+    for count in counts:
+        if isinstance(count, bool) or not hasattr(count, "__index__") or not 1 <= count <= samples:
+            raise UserError(f"lengths must be whole numbers of samples from 1 to {samples}, not {count!r}.")
+    return [int(count) for count in counts]
+
+
+def centre(waves: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """(batch, samples) -> the clips less their means with zero padding, and variances (batch, 1), in float64."""
+    inside = None if lengths is None else length_mask(lengths, waves.shape[1])
+    count = waves.shape[1] if lengths is None else lengths[:, None]
+
+    def own(values: Tensor) -> Tensor:
+        return values if inside is None else values.where(inside, 0)
+
+    waves = waves.double()
+    waves = own(waves - waves[:, :1])  # so that a constant clip becomes exactly zero
+    waves = own(waves - waves.sum(dim=1, keepdim=True) / count)
+    variance = waves.square().sum(dim=1, keepdim=True) / count
+    if not waves.is_meta and not variance.isfinite().all():
+        raise UserError("A clip in waves holds NaN or infinite samples. Remove it, or repair them.")
+    return waves, variance
+
+
+def standardise(waves: Tensor, lengths: Tensor | None = None) -> Tensor:
+    """(batch, samples) -> each clip with zero mean and unit variance, and zeros for its padding."""
+    centred, variance = centre(waves, lengths)
+    return (centred * variance.clamp(min=SILENCE**2).rsqrt()).to(waves.dtype)
+
+
+def fused_or_defined(
+    fused: Callable[[Tensor], Tensor],
+    definition: Callable[[Tensor, Tensor], Tensor],
+    waves: Tensor,
+    lengths: Lengths,
+    parameters: Iterable[Tensor] = (),
+    fused_dtypes: tuple[torch.dtype, ...] = (torch.float32,),
+) -> list[Tensor]:
+    """A feature of `waves` (batch, samples), as the results for consecutive groups of clips.
+
+    `fused` takes one clip (1, samples) without padding, and serves the CPU when no gradient is needed.
+    `definition` takes a padded group and its lengths, and serves everything else.
+    """
+    counts = checked_lengths(waves, lengths)
+    waves = waves.to(torch.promote_types(waves.dtype, torch.float32))
+    needs_gradient = torch.is_grad_enabled() and any(t.requires_grad for t in (waves, *parameters))
+    if waves.is_cpu and waves.dtype in fused_dtypes and not needs_gradient:
+        clips = [waves.detach()[row : row + 1, :count] for row, count in enumerate(counts)]
+        return list((side_by_side if len(clips) > 1 else map)(torch.no_grad()(fused), clips))
+
+    size = max((CPU_SAMPLES if waves.is_cpu else GPU_SAMPLES) // max(counts), 1)
+    groups = [counts[first : first + size] for first in range(0, len(counts), size)]
+    # Half precision would drown the small differences between neighbouring channels.
+    with nullcontext() if waves.is_meta else torch.autocast(waves.device.type, enabled=False):
+        return [
+            definition(clips[:, : max(group)], torch.tensor(group, device=waves.device))
+            for clips, group in zip(waves.split(size), groups, strict=True)
+        ]

@@ -1,0 +1,112 @@
+"""Approximate and sample entropy of a waveform, exact, for templates of two and three samples."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ser.features.batches import Lengths, centre, fused_or_defined
+from ser.frames import length_mask
+from ser.parts import Feature
+from ser.settings import Positive, checked
+
+TOLERANCE = 0.2
+
+
+@torch.no_grad()
+def entropies(waves: Tensor, lengths: Lengths = None, tolerance: float = TOLERANCE) -> Tensor:
+    """(batch, samples) -> (batch, 2): approximate and sample entropy. They are counts, with no gradient.
+
+    Two templates match when none of their samples differ by more than `tolerance` standard deviations.
+    """
+    tolerance = checked("tolerance", tolerance, Positive)
+    paths = partial(fused, tolerance=tolerance), partial(definition, tolerance=tolerance)
+    return torch.cat(fused_or_defined(*paths, waves, lengths, fused_dtypes=(torch.float32, torch.float64)))
+
+
+class Entropies(Feature, kind="entropies"):
+    """`entropies` as a feature."""
+
+    def __init__(self, tolerance: Positive = TOLERANCE) -> None:
+        super().__init__()
+        self.tolerance = tolerance
+
+    def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
+        return entropies(waves, lengths, self.tolerance)
+
+
+def fused(wave: Tensor, tolerance: float = TOLERANCE) -> Tensor:
+    """One clip (1, samples) by the CPU kernel."""
+    from ser.kernels.entropy import template_matches
+
+    centred, variance = centre(wave)
+    matches = template_matches(centred[0].numpy(), tolerance * variance.sqrt().item())
+    pairs, triples = torch.from_numpy(matches)[:, None]
+    return _from_matches(pairs, triples, torch.tensor(wave.shape[1:])).to(wave.dtype)
+
+
+def definition(waves: Tensor, lengths: Tensor, tolerance: float = TOLERANCE) -> Tensor:
+    """A padded batch by torch alone, in time N log² N and memory N."""
+    centred, variance = centre(waves, lengths)
+    radius, samples = tolerance * variance.sqrt(), waves.shape[1]
+    # Padding ranks above every sample, where no template's neighbourhood reaches.
+    values = pad(centred.where(length_mask(lengths, samples), torch.inf), (0, 2), value=torch.inf)
+    ordered, order = values.sort(dim=1)
+    lower = torch.searchsorted(ordered, values - radius)
+    upper = torch.searchsorted(ordered, values + radius, right=True).minimum(lengths[:, None])
+    ranks, bounds = order.argsort(dim=1), torch.stack([lower, upper])
+
+    # In the order of their first samples, a template's neighbours are a span with two more ranks in bounds.
+    later_ranks = [ranks.roll(-step, dims=1).gather(1, order) for step in (1, 2)]
+    span, *later_bounds = (bounds[..., step : step + samples] for step in range(3))
+    _, pairs, triples = _count_within(span, later_ranks, later_bounds)
+    return _from_matches(pairs, triples, lengths).to(waves.dtype)
+
+
+def _count_within(span: Tensor, ranks: Sequence[Tensor], bounds: Sequence[Tensor]) -> list[Tensor]:
+    """For each query, the points in its span, then those of them within its first bounds, and so on.
+
+    `span` (2, ..., batch, queries) holds half-open ranges of positions, each of `ranks` (batch, points) a
+    coordinate, and each of `bounds` (2, batch, queries) half-open ranges of that coordinate. This walks a
+    wavelet matrix: it sorts the points by one bit of the coordinate at a time, and each span follows.
+    """
+    size = span[1] - span[0]
+    if not ranks:
+        return [size]
+    points = ranks[0].shape[1]
+    positions = torch.arange(points, device=span.device)
+    span = span.unsqueeze(-3).expand(*span.shape[:-2], *bounds[0].shape)  # one for each end of the bounds
+    below = [torch.zeros_like(span[0]) for _ in ranks]
+    for bit in reversed(range(points.bit_length())):
+        clear = ranks[0] >> bit & 1 == 0
+        clear_before = pad(clear.cumsum(dim=1), (1, 0))
+        all_clear, before = clear_before[:, -1:], clear_before[:, :-1]
+        places = before.where(clear, all_clear + positions - before)
+        ranks = [torch.empty_like(rank).scatter_(1, places, rank) for rank in ranks]
+        clear_span = clear_before.expand(*span.shape[:-1], -1).gather(-1, span)
+        # Where a bound has this bit set, every point of the span that has it clear lies below the bound.
+        passed = bounds[0] >> bit & 1 == 1
+        for total, count in zip(below, _count_within(clear_span, ranks[1:], bounds[1:]), strict=True):
+            total += count * passed
+        span = (all_clear + span - clear_span).where(passed, clear_span)
+    return [size, *(total[..., 1, :, :] - total[..., 0, :, :] for total in below)]
+
+
+def _from_matches(pairs: Tensor, triples: Tensor, lengths: Tensor) -> Tensor:
+    """(batch, samples) matches of the templates that start at each sample, themselves included -> (batch, 2)."""
+
+    def summarise(matches: Tensor, templates: Tensor) -> tuple[Tensor, Tensor]:
+        matches = matches.where(length_mask(templates, matches.shape[1]), 1).double()
+        mean_log = matches.log().sum(dim=1) / templates - templates.double().log()
+        return mean_log, (matches.sum(dim=1) - matches.shape[1]) / 2
+
+    templates = (lengths - 2).clamp(min=0)
+    pair_log, pair_matches = summarise(pairs, templates + 1)
+    triple_log, triple_matches = summarise(triples, templates)
+    # Sample entropy leaves out the last pair, which starts no triple.
+    pair_matches -= pairs.gather(1, templates[:, None])[:, 0] - 1
+    upper_bound = (templates * (templates - 1) // 2).clamp(min=1)
+    sample = (pair_matches / triple_matches).where(triple_matches > 0, upper_bound).log()
+    return torch.stack([pair_log - triple_log, sample], dim=1).where(templates[:, None] > 0, 0)

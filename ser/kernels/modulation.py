@@ -1,0 +1,156 @@
+"""Weighted sums of power spectra, by a Fourier transform that takes a channel in each lane of a vector.
+
+Even and odd frames are the real and imaginary parts of a transform of half the size. It runs in place and
+leaves its bins out of order, which a weighted sum does not mind.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ser.kernels.vectors import (
+    FLUSH_DENORMALS,
+    LANES,
+    aligned,
+    inlined,
+    kernel,
+    load,
+    store,
+    swap_float_mode,
+    zeros,
+)
+
+SIN_60 = 3**0.5 / 2
+RUN = 64  # terms summed apart from the total, which keeps float32 sums accurate on long clips
+
+
+def weighted_power(lanes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`lanes` (groups, frames, LANES), less their means -> their power spectra times `weights`.
+
+    `weights` is (size // 2 + 1, rates), for a size of 2^k or 3 * 2^k. Returns (groups, rates, LANES).
+    """
+    points = len(weights) - 1
+    radices, twiddles, places = _plan(points)
+    weights = weights.astype(np.float32)
+    work, power = aligned((2 * points, LANES)), aligned((points + 1, LANES))
+    energies = aligned((len(lanes), weights.shape[1], LANES))
+    for frames, output in zip(lanes, energies, strict=True):
+        _run_group(frames, radices, twiddles, places, weights, work, power, output)
+    return energies
+
+
+@lru_cache(maxsize=32)
+def _plan(points: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pass's radix, the roots of unity (2 * points, 2), and where each bin (points + 1,) ends up."""
+    radices, places, span = [], np.zeros(1, np.int64), points
+    while span > 1:
+        radix = 3 if span % 3 == 0 else 4 if span.bit_length() % 2 else 2
+        span //= radix
+        radices.append(radix)
+        places = (span * np.arange(radix)[:, None] + places).ravel()
+    roots = np.exp(-1j * np.pi / points * np.arange(2 * points)).astype(np.complex64)
+    return np.array(radices), roots.view(np.float32).reshape(-1, 2), np.append(places, 0)
+
+
+@inlined
+def _get(work: np.ndarray, point: int) -> Any:
+    return load(work, 2 * point), load(work, 2 * point + 1)
+
+
+@inlined
+def _put(work: np.ndarray, point: int, value: Any) -> None:
+    store(work, 2 * point, value[0])
+    store(work, 2 * point + 1, value[1])
+
+
+@inlined
+def _turn(value: Any, twiddles: np.ndarray, root: int) -> Any:
+    cos, sin = twiddles[np.uint64(root), 0], twiddles[np.uint64(root), 1]
+    return value[0] * cos - value[1] * sin, value[0] * sin + value[1] * cos
+
+
+@inlined
+def _butterfly(a: Any, b: Any) -> Any:
+    """a + b and a - b."""
+    return (a[0] + b[0], a[1] + b[1]), (a[0] - b[0], a[1] - b[1])
+
+
+@inlined
+def _quarter_butterfly(a: Any, b: Any) -> Any:
+    """a - ib and a + ib."""
+    return (a[0] + b[1], a[1] - b[0]), (a[0] - b[1], a[1] + b[0])
+
+
+@inlined
+def _pass(work: np.ndarray, twiddles: np.ndarray, start: int, span: int, radix: int) -> None:
+    """Split the transform of `span` points from `start` into `radix` shorter ones."""
+    gap, stride = span // radix, len(twiddles) // span
+    for offset in range(gap):
+        at, root = start + offset, offset * stride
+        a, b = _get(work, at), _get(work, at + gap)
+        if radix == 4:
+            even_sum, even_difference = _butterfly(a, _get(work, at + 2 * gap))
+            odd_sum, odd_difference = _butterfly(b, _get(work, at + 3 * gap))
+            a, c = _butterfly(even_sum, odd_sum)
+            b, d = _quarter_butterfly(even_difference, odd_difference)
+            _put(work, at + 2 * gap, _turn(c, twiddles, 2 * root))
+            _put(work, at + 3 * gap, _turn(d, twiddles, 3 * root))
+        elif radix == 3:
+            both, difference = _butterfly(b, _get(work, at + 2 * gap))
+            middle = a[0] - both[0] * 0.5, a[1] - both[1] * 0.5
+            a = a[0] + both[0], a[1] + both[1]
+            b, c = _quarter_butterfly(middle, (difference[0] * SIN_60, difference[1] * SIN_60))
+            _put(work, at + 2 * gap, _turn(c, twiddles, 2 * root))
+        else:
+            a, b = _butterfly(a, b)
+        _put(work, at, a)
+        _put(work, at + gap, _turn(b, twiddles, root))
+
+
+@kernel
+def _run_group(
+    frames: np.ndarray,
+    radices: np.ndarray,
+    twiddles: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray,
+    work: np.ndarray,
+    power: np.ndarray,
+    output: np.ndarray,
+) -> None:
+    mode = swap_float_mode(FLUSH_DENORMALS)
+    points, zero = len(work) // 2, zeros(work)
+    total = zero
+    for first in range(0, len(frames), RUN):
+        run = zero
+        for frame in range(first, min(first + RUN, len(frames))):
+            run = run + load(frames, frame)
+        total = total + run
+    mean = total / len(frames)
+    for frame in range(len(work)):
+        store(work, frame, load(frames, frame) - mean if frame < len(frames) else zero)
+
+    span = points
+    for radix in radices:
+        for start in range(0, points, span):
+            _pass(work, twiddles, start, span, radix)
+        span //= radix
+
+    # Untangle the spectra of the even and the odd frames, and join them into a bin and its mirror image.
+    for low in range(points // 2 + 1):
+        both, difference = _butterfly(_get(work, places[low]), _get(work, places[points - low]))
+        odd = _turn((difference[0], both[1]), twiddles, low)
+        bin_, mirror = _quarter_butterfly((both[0], difference[1]), odd)
+        store(power, low, bin_[0] * bin_[0] + bin_[1] * bin_[1])
+        store(power, points - low, mirror[0] * mirror[0] + mirror[1] * mirror[1])
+
+    for rate in range(len(output)):
+        store(output, rate, zero)
+    for first in range(0, len(power), RUN):
+        for rate in range(len(output)):
+            run = zero
+            for row in range(first, min(first + RUN, len(power))):
+                run = run + load(power, row) * weights[np.uint64(row), rate]
+            store(output, rate, load(output, rate) + run * 0.25)  # untangling doubled the amplitudes
+    swap_float_mode(mode)
