@@ -1,0 +1,4 @@
+_target_: ser.heads.rbfn.RBFN
+units: 40
+spread: 2.1
+candidates: 3000

@@ -1,0 +1,6 @@
+# Variant 3: components of the MFCCs, shifted to be positive.
+defaults: [plca, _self_]
+
+components:
+  spectra: {_target_: ser.features.cepstra.FrameMFCC, coefficients: 12, c0: false}
+  shift: 150

@@ -1,0 +1,7 @@
+# Variant 2: PCA and then LDA fitted on the words. A clip's components are projected, not weighed.
+defaults: [plca, _self_]
+
+words:
+  _target_: ser.stages.dictionaries.WordSpace
+  reduction: {_target_: ser.stages.projection.PCA, variance: 0.99}
+  discriminant: {_target_: ser.stages.projection.Fisher}

@@ -1,0 +1,5 @@
+# Plain VQ: one quantised value for each frame and track, resampled to a fixed length.
+defaults: [vq, _self_]
+
+summary: {_target_: ser.stages.summaries.Resample, points: 50}
+pitch_summary: ${method.summary}

@@ -1,0 +1,179 @@
+"""Networks of Gaussian units with linear outputs: grown greedily, or clustered and then trained."""
+
+import math
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ser.distances import pieces, squared_distances
+from ser.parts import Head, TrainingRows
+from ser.settings import Count, Natural, Positive
+from ser.stages.codebooks import lbg
+from ser.stages.scaling import Standardise
+
+# A unit adds nothing once the chosen ones explain all but this share of its squared norm.
+DEPENDENT = 1e-10
+
+
+def gaussians(inputs: Tensor, centres: Tensor, spread: Tensor | float) -> Tensor:
+    """(rows, width), (units, width) -> (rows, units). A unit answers one half at a distance of `spread`."""
+    return (squared_distances(inputs, centres) / -(spread**2)).clamp_min(-60).exp2()  # no denormals
+
+
+def choose_units(answers: Tensor, targets: Tensor, weights: Tensor, count: int) -> list[int]:
+    """Up to `count` columns of `answers` (rows, candidates), each cutting the squared error most.
+
+    The error is that of `targets` (rows, outputs), weighted by `weights` (rows,), with a bias and all
+    output weights refitted. Orthogonal least squares finds it for every candidate in one product a step.
+    """
+    root = weights.sqrt()[:, None]
+    answers, targets = answers * root, targets * root
+    norms = torch.linalg.vector_norm(answers, dim=0).square()
+    negligible = DEPENDENT * norms
+    overlaps = answers.T @ targets
+    solved = DEPENDENT * targets.square().sum()
+    basis = F.normalize(root.T)  # (1 + chosen, rows), orthonormal; the first is the bias
+    chosen: list[int] = []
+    for _ in range(count):
+        along = basis[-1] @ answers
+        norms = norms - along.square()
+        overlaps = overlaps - along[:, None] * (basis[-1] @ targets)
+        gain, best = (overlaps.square().sum(dim=1) / norms).where(norms > negligible, 0).max(dim=0)
+        if gain <= solved:
+            break
+        chosen.append(int(best))
+        column = answers[:, best]
+        for _ in range(2):  # once is not enough for columns this nearly parallel
+            column = column - (basis @ column) @ basis
+        basis = torch.cat([basis, F.normalize(column[None])])
+    return chosen
+
+
+def fit_outputs(
+    inputs: Tensor, centres: Tensor, spread: float, rows: TrainingRows, ridge: float
+) -> tuple[Tensor, Tensor]:
+    """Weights (classes, units) and biases (classes,) by class-balanced least squares on one-hot labels."""
+    units, classes = len(centres), len(rows.classes)
+    moments = inputs.new_zeros(units + 1, units + 1 + classes, dtype=torch.float64)
+    split = partial(pieces, centres=units + 1)
+    for piece, labels, weights in zip(split(inputs), split(rows.labels), split(rows.weights), strict=True):
+        design = F.pad(gaussians(piece, centres, spread).double(), (0, 1), value=1)
+        moments += (design.T * weights) @ torch.cat([design, F.one_hot(labels, classes)], dim=1)
+    gram, right = (moments / len(inputs)).split([units + 1, classes], dim=1)
+    gram.diagonal()[:units] += ridge
+    solution = torch.linalg.solve(gram, right).to(inputs.dtype)
+    return solution[:units].T.contiguous(), solution[units].contiguous()
+
+
+def as_logits(outputs: Tensor) -> Tensor:
+    """Estimates of one-hot labels (rows, classes) -> scores whose softmax matches them near chance."""
+    return outputs * outputs.shape[1]
+
+
+class GaussianHead(Head):
+    """Measures distances in root-mean-square standard deviations, so that a spread suits any width."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.standardise = Standardise()
+
+    def scaled(self, inputs: Tensor) -> Tensor:
+        return self.standardise(inputs) / math.sqrt(inputs.shape[1])
+
+
+class RBFN(GaussianHead, kind="rbfn"):
+    """Units centred on training clips, added one at a time where they cut the error most.
+
+    Centres are drawn from a seeded sample of `candidates` clips, which bounds the memory.
+    """
+
+    centres: Tensor  # (units, width)
+    weight: Tensor  # (classes, units)
+    bias: Tensor  # (classes,)
+
+    def __init__(self, units: Count = 40, spread: Positive = 2.1, candidates: Count = 3000) -> None:
+        super().__init__()
+        self.units, self.spread, self.candidates = units, spread, candidates
+
+    def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
+        self.standardise.fit(inputs, rows)
+        points = self.scaled(inputs).double()  # wide units are so alike that their weights cancel
+        sample = torch.randperm(len(points), generator=rows.generator())[: self.candidates]
+        candidates = points[sample.sort().values.to(points.device)]
+        answers = torch.cat([gaussians(p, candidates, self.spread) for p in pieces(points, len(candidates))])
+        targets = F.one_hot(rows.labels, len(rows.classes)).double()
+        centres = candidates[choose_units(answers, targets, rows.weights.double(), self.units)]
+        weight, bias = fit_outputs(points, centres, self.spread, rows, ridge=1e-13)
+        self.keep(centres=centres, weight=weight, bias=bias)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """(clips, width) -> (clips, classes)"""
+        answers = gaussians(self.scaled(inputs).double(), self.centres, self.spread)
+        return as_logits(F.linear(answers, self.weight, self.bias)).to(inputs.dtype)
+
+
+class GaussianNetwork(nn.Module):
+    """(rows, width) -> (rows, classes), with trainable centres, spreads and outputs."""
+
+    def __init__(self, centres: Tensor, spreads: Tensor, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.centres, self.log_spreads = nn.Parameter(centres), nn.Parameter(spreads.log())
+        self.weight, self.bias = nn.Parameter(weight), nn.Parameter(bias)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return F.linear(gaussians(inputs, self.centres, self.log_spreads.exp()), self.weight, self.bias)
+
+
+def squared_error(outputs: Tensor, labels: Tensor) -> Tensor:
+    """(batch, classes), (batch,) -> each row's loss (batch,)."""
+    return (outputs - F.one_hot(labels, outputs.shape[1])).square().sum(dim=1)
+
+
+class ClusteredRBF(GaussianHead, kind="clustered_rbf"):
+    """For many rows, such as frames: LBG centres and least-squares outputs, then all trained together."""
+
+    centres: Tensor  # (units, width)
+    spreads: Tensor  # (units,)
+    weight: Tensor  # (classes, units)
+    bias: Tensor  # (classes,)
+
+    def __init__(
+        self,
+        units: Count = 64,
+        spread: Positive = 1.0,
+        learning_rate: Positive = 0.001,
+        epochs: Natural = 5,
+        batch_size: Count = 512,
+    ) -> None:
+        super().__init__()
+        self.units, self.spread, self.learning_rate = units, spread, learning_rate
+        self.epochs, self.batch_size = epochs, batch_size
+
+    def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
+        self.standardise.fit(inputs, rows)
+        points = self.scaled(inputs)
+        centres, _ = lbg(points, self.units, threshold=0.01)
+        outputs = fit_outputs(points, centres, self.spread, rows, ridge=1e-5)
+        network = GaussianNetwork(centres, centres.new_full((self.units,), self.spread), *outputs)
+        if self.epochs:
+            from ser.training import train
+
+            train(
+                "rbf",
+                network,
+                points,
+                rows,
+                epochs=self.epochs,
+                batch_size=self.batch_size,
+                optimiser=partial(torch.optim.Adam, lr=self.learning_rate, fused=True),
+                loss=squared_error,
+            )
+        spreads = network.log_spreads.exp()
+        self.keep(centres=network.centres, spreads=spreads, weight=network.weight, bias=network.bias)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """(rows, width) -> (rows, classes)"""
+        answers = gaussians(self.scaled(inputs), self.centres, self.spreads)
+        return as_logits(F.linear(answers, self.weight, self.bias))

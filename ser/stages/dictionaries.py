@@ -1,0 +1,70 @@
+"""A bag of spectral words: each class's PLCA components, and clips described in terms of them."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ser.distances import pieces
+from ser.features.plca import normalise, plca, random_components
+from ser.frames import Frames
+from ser.parts import Stage, TrainingRows
+from ser.settings import Count
+
+
+def learn_words(components: Frames, rows: TrainingRows, words: int, iterations: int) -> Tensor:
+    """(classes * words, bins), class by class: PLCA on the components of that class's clips."""
+    start = random_components(words, components.values.shape[1], rows.generator()).to(components.values)
+    classes = [components[rows.labels == label].values for label in range(len(rows.classes))]
+    return torch.cat([plca(spectra, start, iterations)[1] for spectra in classes])
+
+
+class WordWeights(Stage, kind="word_weights"):
+    """Each of a clip's components as a distribution over the words of all classes."""
+
+    takes = ("frames",)
+    gives = "frames"
+    dictionary: Tensor  # (classes * words, bins)
+
+    def __init__(self, words: Count = 10, iterations: Count = 50) -> None:
+        super().__init__()
+        self.words, self.iterations = words, iterations
+
+    def fit(self, inputs: Frames, rows: TrainingRows) -> None:
+        self.keep(dictionary=learn_words(inputs, rows, self.words, self.iterations))
+
+    def forward(self, inputs: Frames) -> Frames:
+        """Frames of width `bins` -> frames of width `classes * words`."""
+        weights = [
+            plca(spectra, self.dictionary, self.iterations, fixed=True)[0]
+            for spectra in pieces(normalise(inputs.values), self.dictionary.shape[1])
+        ]
+        return Frames(torch.cat(weights), inputs.lengths)
+
+
+class WordSpace(Stage, kind="word_space"):
+    """Projects a clip's components into the space that best separates the classes' words.
+
+    `reduction` and then `discriminant` are fitted on the words, each labelled with its class.
+    """
+
+    takes = ("frames",)
+    gives = "frames"
+
+    def __init__(
+        self, reduction: Stage, discriminant: Stage, words: Count = 10, iterations: Count = 50
+    ) -> None:
+        super().__init__()
+        self.reduction, self.discriminant = reduction, discriminant
+        self.words, self.iterations = words, iterations
+
+    def fit(self, inputs: Frames, rows: TrainingRows) -> None:
+        dictionary = learn_words(inputs, rows, self.words, self.iterations)
+        labels = torch.arange(len(rows.classes), device=inputs.device).repeat_interleave(self.words)
+        word_rows = replace(rows, labels=labels, speakers=(), genders=())
+        self.reduction.fit(dictionary, word_rows)
+        self.discriminant.fit(self.reduction(dictionary), word_rows)
+
+    def forward(self, inputs: Frames) -> Frames:
+        """Frames of width `bins` -> frames as wide as the discriminant's output."""
+        return Frames(self.discriminant(self.reduction(normalise(inputs.values))), inputs.lengths)
