@@ -1,5 +1,6 @@
 """Padded batches of waveforms: checked, standardised, and sent to a fused kernel or its torch definition."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 
@@ -41,26 +42,26 @@ def checked_lengths(waves: Tensor, lengths: Lengths) -> list[int]:
 
 
 def centre(waves: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """(batch, samples) -> the clips less their means with zero padding, and variances (batch, 1), in float64."""
+    """(batch, samples) -> in float64, the clips less their means, zero-padded, and deviations (batch, 1)."""
     inside = None if lengths is None else length_mask(lengths, waves.shape[1])
-    count = waves.shape[1] if lengths is None else lengths[:, None]
+    count = waves.shape[1] if lengths is None else lengths[:, None].double()
 
     def own(values: Tensor) -> Tensor:
         return values if inside is None else values.where(inside, 0)
 
-    waves = waves.double()
-    waves = own(waves - waves[:, :1])  # so that a constant clip becomes exactly zero
-    waves = own(waves - waves.sum(dim=1, keepdim=True) / count)
-    variance = waves.square().sum(dim=1, keepdim=True) / count
-    if not waves.is_meta and not variance.isfinite().all():
+    # Less the first sample to begin with, so that a constant clip becomes exactly zero.
+    waves = own(waves.to(torch.float64, copy=True).sub_(waves[:, :1]))
+    waves = own(waves.sub_(waves.sum(dim=1, keepdim=True) / count))
+    deviation = torch.linalg.vector_norm(waves, dim=1, keepdim=True) / count**0.5
+    if not waves.is_meta and not math.isfinite(deviation.detach().sum()):
         raise UserError("A clip in waves holds NaN or infinite samples. Remove it, or repair them.")
-    return waves, variance
+    return waves, deviation
 
 
 def standardise(waves: Tensor, lengths: Tensor | None = None) -> Tensor:
     """(batch, samples) -> each clip with zero mean and unit variance, and zeros for its padding."""
-    centred, variance = centre(waves, lengths)
-    return (centred * variance.clamp(min=SILENCE**2).rsqrt()).to(waves.dtype)
+    centred, deviation = centre(waves, lengths)
+    return (centred * deviation.clamp(min=SILENCE).reciprocal()).to(waves.dtype)
 
 
 def fused_or_defined(

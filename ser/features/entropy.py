@@ -40,17 +40,19 @@ class Entropies(Feature, kind="entropies"):
 def fused(wave: Tensor, tolerance: float = TOLERANCE) -> Tensor:
     """One clip (1, samples) by the CPU kernel."""
     from ser.kernels.entropy import template_matches
+    from ser.kernels.sorting import ascending_order
 
-    centred, variance = centre(wave)
-    matches = template_matches(centred[0].numpy(), tolerance * variance.sqrt().item())
-    pairs, triples = torch.from_numpy(matches)[:, None]
-    return _from_matches(pairs, triples, torch.tensor(wave.shape[1:])).to(wave.dtype)
+    centred, deviation = centre(wave)
+    matches = template_matches(
+        centred[0].numpy(), ascending_order(wave[0].numpy()), tolerance * deviation.item()
+    )
+    return _from_matches(torch.from_numpy(matches)[None], torch.tensor(wave.shape[1:])).to(wave.dtype)
 
 
 def definition(waves: Tensor, lengths: Tensor, tolerance: float = TOLERANCE) -> Tensor:
     """A padded batch by torch alone, in time N log² N and memory N."""
-    centred, variance = centre(waves, lengths)
-    radius, samples = tolerance * variance.sqrt(), waves.shape[1]
+    centred, deviation = centre(waves, lengths)
+    radius, samples = tolerance * deviation, waves.shape[1]
     # Padding ranks above every sample, where no template's neighbourhood reaches.
     values = pad(centred.where(length_mask(lengths, samples), torch.inf), (0, 2), value=torch.inf)
     ordered, order = values.sort(dim=1)
@@ -61,8 +63,9 @@ def definition(waves: Tensor, lengths: Tensor, tolerance: float = TOLERANCE) -> 
     # In the order of their first samples, a template's neighbours are a span with two more ranks in bounds.
     later_ranks = [ranks.roll(-step, dims=1).gather(1, order) for step in (1, 2)]
     span, *later_bounds = (bounds[..., step : step + samples] for step in range(3))
-    _, pairs, triples = _count_within(span, later_ranks, later_bounds)
-    return _from_matches(pairs, triples, lengths).to(waves.dtype)
+    matches = torch.stack(_count_within(span, later_ranks, later_bounds)[1:], dim=1)
+    whole = torch.stack([length_mask(lengths - step, samples) for step in (1, 2)], dim=1)
+    return _from_matches(matches.where(whole, 1), lengths).to(waves.dtype)
 
 
 def _count_within(span: Tensor, ranks: Sequence[Tensor], bounds: Sequence[Tensor]) -> list[Tensor]:
@@ -94,19 +97,19 @@ def _count_within(span: Tensor, ranks: Sequence[Tensor], bounds: Sequence[Tensor
     return [size, *(total[..., 1, :, :] - total[..., 0, :, :] for total in below)]
 
 
-def _from_matches(pairs: Tensor, triples: Tensor, lengths: Tensor) -> Tensor:
-    """(batch, samples) matches of the templates that start at each sample, themselves included -> (batch, 2)."""
+def _from_matches(matches: Tensor, lengths: Tensor) -> Tensor:
+    """(batch, 2, samples) -> (batch, 2) entropies.
 
-    def summarise(matches: Tensor, templates: Tensor) -> tuple[Tensor, Tensor]:
-        matches = matches.where(length_mask(templates, matches.shape[1]), 1).double()
-        mean_log = matches.log().sum(dim=1) / templates - templates.double().log()
-        return mean_log, (matches.sum(dim=1) - matches.shape[1]) / 2
-
+    `matches` counts for the pair and the triple from each sample, itself included, and is 1 past the last.
+    """
     templates = (lengths - 2).clamp(min=0)
-    pair_log, pair_matches = summarise(pairs, templates + 1)
-    triple_log, triple_matches = summarise(triples, templates)
-    # Sample entropy leaves out the last pair, which starts no triple.
-    pair_matches -= pairs.gather(1, templates[:, None])[:, 0] - 1
-    upper_bound = (templates * (templates - 1) // 2).clamp(min=1)
+    last_pair = matches[:, 0].gather(1, templates[:, None])[:, 0]
+    matches, triples = matches.double(), templates.double()
+    pair_matches, triple_matches = (matches.sum(dim=2) - matches.shape[2]).unbind(1)
+    pair_logs, triple_logs = matches.log_().sum(dim=2).unbind(1)
+    approximate = pair_logs / (triples + 1) - triple_logs / triples - triples.reciprocal().log1p()
+
+    pair_matches = pair_matches - 2 * (last_pair - 1)  # sample entropy leaves it out: it starts no triple
+    upper_bound = (triples * (triples - 1) / 2).clamp(min=1)
     sample = (pair_matches / triple_matches).where(triple_matches > 0, upper_bound).log()
-    return torch.stack([pair_log - triple_log, sample], dim=1).where(templates[:, None] > 0, 0)
+    return torch.stack([approximate, sample], dim=1).where(templates[:, None] > 0, 0)

@@ -64,13 +64,14 @@ def channel_rows(lanes: np.ndarray, channels: int) -> np.ndarray:
 
 
 @inlined
-def _section(coefficients: np.ndarray, first: int, state: Any, signal: Any) -> Any:
-    out, stored = state
-    keep, feedback, leak = (
-        load(coefficients, first),
-        load(coefficients, first + 1),
-        load(coefficients, first + 2),
-    )
+def _load_section(coefficients: np.ndarray, section: int) -> Any:
+    first = 1 + 3 * section
+    return load(coefficients, first), load(coefficients, first + 1), load(coefficients, first + 2)
+
+
+@inlined
+def _advance(section: Any, state: Any, signal: Any) -> Any:
+    (keep, feedback, leak), (out, stored) = section, state
     return keep * out + (feedback * stored + signal), leak * stored + out
 
 
@@ -92,6 +93,9 @@ def _run_group(
     output: np.ndarray,
 ) -> None:
     mode = swap_float_mode(FLUSH_DENORMALS)
+    gain = load(coefficients, 0)
+    section_1, section_2 = _load_section(coefficients, 0), _load_section(coefficients, 1)
+    section_3, section_4 = _load_section(coefficients, 2), _load_section(coefficients, 3)
     potential = level = total = zero = zeros(output)
     first = second = third = fourth = (zero, zero)
     frame, remaining = 0, hop + DELAY
@@ -99,10 +103,10 @@ def _run_group(
         potential = potential * membrane + _unscaled_tanh(fourth[0])
         level = level * leak + maximum(potential - lane_below(potential), zero)
         total = total + level
-        fourth = _section(coefficients, 10, fourth, third[0])
-        third = _section(coefficients, 7, third, second[0])
-        second = _section(coefficients, 4, second, first[0])
-        first = _section(coefficients, 1, first, load(coefficients, 0) * velocity[time])
+        fourth = _advance(section_4, fourth, third[0])
+        third = _advance(section_3, third, second[0])
+        second = _advance(section_2, second, first[0])
+        first = _advance(section_1, first, gain * velocity[time])
         remaining -= 1
         if remaining == 0:
             store(output, frame, total * scale)

@@ -9,54 +9,77 @@ twice. One sweep over the slabs does it all.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ser.kernels.vectors import WORDS, aligned, count_bits, inlined, kernel, load, store, sum_lanes, zeros
+from ser.kernels.vectors import (
+    WORDS,
+    aligned,
+    count_bits,
+    inlined,
+    kernel,
+    load,
+    prefetch,
+    store,
+    sum_lanes,
+    zeros,
+)
 
 BITS = 64 * WORDS  # a slab is a whole number of vectors wide
-FIELD = 12  # bits for each of the five counts of a face that share a word; a slab is narrower than 2^FIELD
+FIELD = 12  # bits for each of a face's five counts, which share a word; a slab is narrower than 2^FIELD
 MARGIN = 2  # absent samples on each side of the clip, so that no neighbour needs a test
-# What is known of each sample: its rank, its neighbours' half-open range of ranks, and the slabs of the three.
-RANK, LOWER, UPPER, SLAB, LOWER_SLAB, UPPER_SLAB, PAIRS, TRIPLES = range(8)
+AHEAD = 12  # ranks between fetching a sample and using it
+# A sample's rank, its neighbours' half-open range of ranks, and the slabs of all three: unsigned, which
+# spares numba's test for negative indices. Then the matches of the templates that start at it.
+SAMPLE = np.dtype(
+    [(name, np.uint32) for name in ("rank", "lower", "upper", "slab", "lower_slab", "upper_slab")]
+    + [("pairs", np.int32), ("triples", np.int32)]
+)
 
 
-def template_matches(wave: np.ndarray, radius: float) -> np.ndarray:
-    """Finite float64 (samples,) -> (2, samples): the matches of the pair and the triple from each sample.
+class Bitsets(NamedTuple):
+    """Members of the current slab, by their sample one or two steps away. Each array has a set in each row."""
 
-    Entries whose template runs past the clip's end mean nothing.
+    back: np.ndarray  # row k: those whose earlier sample is below slab k
+    on: np.ndarray  # row k: the k whose later sample is lowest
+    # From a rank to a row of `on`. An entry's low half marks 32 ranks, and its high half counts earlier marks.
+    directory: np.ndarray
+
+
+def template_matches(wave: np.ndarray, order: np.ndarray, radius: float) -> np.ndarray:
+    """Finite float64 (samples,) and its order -> (2, samples) matches of the pair and triple from each sample.
+
+    A template matches itself, and one that runs past the clip's end matches nothing else.
     """
     samples = len(wave)
     vectors = min(max(round(3 * math.sqrt(samples) / BITS), 1), (2**FIELD - 1) // BITS)
     width = vectors * BITS
     slabs = samples // width + 1
-    order = np.argsort(wave)
 
-    table = aligned((samples + 2 * MARGIN, 8), np.int32)
-    table[:MARGIN] = table[-MARGIN:] = 0
-    table[:MARGIN, SLAB] = table[-MARGIN:, SLAB] = slabs
-    table[:MARGIN, RANK] = table[-MARGIN:, RANK] = samples
+    table = aligned((samples + 2 * MARGIN,), SAMPLE)
+    table[:MARGIN] = table[-MARGIN:] = (samples, 0, 0, slabs, 0, 0, 0, 0)  # above every bound
     edges = np.full((2, slabs + 1), samples)
-    _rank(wave[order], order, radius, width, table, edges)
-    _count_cores(order, width, table, edges, np.zeros((2, slabs + 2, slabs + 2), np.int64))
-    _count_faces(
-        order,
-        table,
-        edges,
-        aligned((width + 1, vectors * WORDS), np.int64),
-        aligned((2, slabs + 2, vectors * WORDS), np.int64),
-        aligned((2, width + 1, vectors * WORDS), np.int64),
-        np.empty((2, samples // 32 + 1), np.int64),
+    _rank(wave.take(order), order, radius, width, table, edges)
+
+    def sets(rows: int) -> np.ndarray:
+        return aligned((rows, vectors * WORDS), np.int64)
+
+    near, far = (
+        Bitsets(sets(slabs + 2), sets(width + 1), np.empty(samples // 32 + 1, np.int64)) for _ in "12"
     )
-    return table[MARGIN:-MARGIN, PAIRS:].T
+    cells, plane = np.zeros((2, slabs + 2, slabs + 2), np.int32)
+    _sweep(order, table, edges, cells, plane, sets(width + 1), near, far)
+    matches = np.stack([table[name][MARGIN:-MARGIN] for name in ("pairs", "triples")], dtype=np.float64)
+    matches[0, -1:] = matches[1, -2:] = 1
+    return matches
 
 
 @kernel
 def _rank(
     ordered: np.ndarray, order: np.ndarray, radius: float, width: int, table: np.ndarray, edges: np.ndarray
 ) -> None:
-    """Fill the table, and `edges` (2, slabs + 1): the first rank whose lower, or upper, bound reaches a slab."""
+    """Fill the table, and `edges` (2, slabs + 1): the first rank whose lower or upper bound is in a slab."""
     samples = len(ordered)
     lower = upper = slab = lower_slab = upper_slab = 0
     edges[0, 0] = edges[1, 0] = 0
@@ -72,36 +95,138 @@ def _rank(
         while upper >= (upper_slab + 1) * width:
             upper_slab += 1
             edges[1, upper_slab] = rank
-        at = order[rank] + MARGIN
-        table[at, RANK], table[at, LOWER], table[at, UPPER] = rank, lower, upper
-        table[at, SLAB], table[at, LOWER_SLAB], table[at, UPPER_SLAB] = slab, lower_slab, upper_slab
-        table[at, PAIRS] = table[at, TRIPLES] = 0
+        sample = table[_visit(order, table, rank)]
+        sample.rank, sample.lower, sample.upper = rank, lower, upper
+        sample.slab, sample.lower_slab, sample.upper_slab = slab, lower_slab, upper_slab
+        sample.pairs = sample.triples = 0
 
 
 @kernel
-def _count_cores(
-    order: np.ndarray, width: int, table: np.ndarray, edges: np.ndarray, planes: np.ndarray
+def _sweep(
+    order: np.ndarray,
+    table: np.ndarray,
+    edges: np.ndarray,
+    cells: np.ndarray,
+    plane: np.ndarray,
+    lowest: np.ndarray,
+    near: Bitsets,
+    far: Bitsets,
 ) -> None:
-    """`planes` count the swept templates by the slabs of their second and third samples, and below them."""
-    cells, below, size = planes[0], planes[1], planes.shape[1]
-    for slab in range(1, edges.shape[1] - 1):
-        for rank in range((slab - 1) * width, slab * width):
-            at = order[rank] + MARGIN
-            cells[table[at + 1, SLAB] + 1, table[at + 2, SLAB] + 1] += 1
-        for row in range(1, size):
-            run = 0
-            for column in range(size):
-                run += cells[row, column]
-                below[row, column] = below[row - 1, column] + run
+    """Row k of `lowest` holds a slab's k lowest members; `near` is for one step and `far` for two.
+
+    `cells` counts the templates that start in earlier slabs by the slabs of their second and third samples,
+    and `plane` holds its prefix sums.
+    """
+    width = len(lowest) - 1
+    _clear(lowest)
+    for member in range(width):
+        _add_member(lowest, member + 1, member)
+    _accumulate(lowest)
+
+    for slab in range(edges.shape[1] - 1):
+        first = slab * width
+        last = min(first + width, len(order))
+        _index_slab(order, table, first, last, 1, near)
+        _index_slab(order, table, first, last, 2, far)
         for end in range(2):
-            sign = 2 * end - 1
             for rank in range(edges[end, slab], edges[end, slab + 1]):
-                at = order[rank] + MARGIN
-                top, bottom = table[at + 1, UPPER_SLAB], table[at + 1, LOWER_SLAB]
-                right, left = table[at + 2, UPPER_SLAB], table[at + 2, LOWER_SLAB]
-                box = below[top, right] - below[top, left] - below[bottom, right] + below[bottom, left]
-                table[at, PAIRS] += sign * (below[top, size - 1] - below[bottom, size - 1])
-                table[at, TRIPLES] += sign * box
+                at = _visit(order, table, rank)
+                depth = (table[at].upper if end else table[at].lower) - first
+                _count_core(table, at, 2 * end - 1, plane)
+                _count_faces(table, at, 2 * end - 1, depth, lowest, near, far)
+
+        for rank in range(first, last):
+            at = order[rank] + MARGIN
+            cells[table[at + 1].slab + 1, table[at + 2].slab + 1] += 1
+        for row in range(len(plane) - 1):
+            run = 0
+            for column in range(len(plane)):
+                run += cells[row + 1, column]
+                plane[row + 1, column] = plane[row, column] + run
+
+
+@inlined
+def _visit(order: np.ndarray, table: np.ndarray, rank: int) -> int:
+    """Where the sample of this rank is in the table. Ranks jump about it, so later ones are fetched early."""
+    soon = order[np.uint64(min(rank + AHEAD, len(order) - 1))]
+    for offset in (0, MARGIN, 2 * MARGIN):
+        prefetch(table, soon + offset)
+    return order[np.uint64(rank)] + MARGIN
+
+
+@inlined
+def _index_slab(
+    order: np.ndarray, table: np.ndarray, first: int, last: int, step: int, sets: Bitsets
+) -> None:
+    back, on, directory = sets
+    _clear(back)
+    _clear(on)
+    for entry in range(len(directory)):
+        directory[entry] = 0
+    for member in range(last - first):
+        at = _visit(order, table, first + member)
+        _add_member(back, table[at - step].slab + 1, member)
+        rank = table[at + step].rank
+        directory[rank >> 5] |= 1 << (rank & 31)
+    marks = 0
+    for entry in range(len(directory)):
+        ranks = directory[entry]
+        directory[entry] = ranks | marks << 32
+        marks += count_bits(ranks)
+    for member in range(last - first):
+        _add_member(
+            on, _marks_below(directory, table[order[first + member] + MARGIN + step].rank) + 1, member
+        )
+    _accumulate(back)
+    _accumulate(on)
+
+
+@inlined
+def _count_core(table: np.ndarray, at: int, sign: int, plane: np.ndarray) -> None:
+    top, bottom = table[at + 1].upper_slab, table[at + 1].lower_slab
+    right, left = table[at + 2].upper_slab, table[at + 2].lower_slab
+    table[at].pairs += sign * (plane[top, -1] - plane[bottom, -1])
+    table[at].triples += sign * (
+        plane[top, right] - plane[top, left] - plane[bottom, right] + plane[bottom, left]
+    )
+
+
+@inlined
+def _count_faces(
+    table: np.ndarray, at: int, sign: int, depth: int, lowest: np.ndarray, near: Bitsets, far: Bitsets
+) -> None:
+    """One bound of one sample is a face of three templates: those in which it is first, second and third."""
+    back_2, back_1, here, on_1, on_2 = table[at - 2], table[at - 1], table[at], table[at + 1], table[at + 2]
+    lower_1, upper_1 = _marks_below(near.directory, on_1.lower), _marks_below(near.directory, on_1.upper)
+    lower_2, upper_2 = _marks_below(far.directory, on_2.lower), _marks_below(far.directory, on_2.upper)
+    counts, vectors = zeros(lowest), lowest.shape[1] // WORDS
+    for vector in range((depth + BITS - 1) // BITS):
+        face = load(lowest, depth * vectors + vector)
+        next_1 = _between(near.on, lower_1, upper_1, vectors, vector)
+        next_2 = _between(far.on, lower_2, upper_2, vectors, vector)
+        last_1 = _between(near.back, back_1.lower_slab, back_1.upper_slab, vectors, vector)
+        last_2 = _between(far.back, back_2.lower_slab, back_2.upper_slab, vectors, vector)
+        as_first, as_second = face & next_1, face & last_1
+        counts = counts + count_bits(as_first) + (count_bits(as_first & next_2) << FIELD)
+        counts = counts + (count_bits(as_second) << 2 * FIELD) + (count_bits(as_second & next_1) << 3 * FIELD)
+        counts = counts + (count_bits(as_second & last_2) << 4 * FIELD)
+    packed, mask = sum_lanes(counts), (1 << FIELD) - 1
+    here.pairs += sign * (packed & mask)
+    here.triples += sign * (packed >> FIELD & mask)
+    back_1.pairs += sign * (packed >> 2 * FIELD & mask)
+    back_1.triples += sign * (packed >> 3 * FIELD & mask)
+    back_2.triples += sign * (packed >> 4 * FIELD)
+
+
+@inlined
+def _marks_below(directory: np.ndarray, rank: int) -> int:
+    entry = directory[rank >> 5]
+    return (entry >> 32) + count_bits(entry & ((1 << (rank & 31)) - 1))
+
+
+@inlined
+def _between(bitsets: np.ndarray, lower: int, upper: int, vectors: int, vector: int) -> Any:
+    return load(bitsets, upper * vectors + vector) ^ load(bitsets, lower * vectors + vector)
 
 
 @inlined
@@ -112,106 +237,15 @@ def _clear(bitsets: np.ndarray) -> None:
 
 @inlined
 def _add_member(bitsets: np.ndarray, row: int, member: int) -> None:
-    bitsets[row, member >> 6] |= 1 << (member & 63)
+    bitsets[np.uint64(row), member >> 6] |= 1 << (member & 63)
 
 
 @inlined
 def _accumulate(bitsets: np.ndarray) -> None:
     """Make each row the union of the rows up to it."""
     vectors = bitsets.shape[1] // WORDS
-    for index in range(vectors, bitsets.size // WORDS):
-        store(bitsets, index, load(bitsets, index) | load(bitsets, index - vectors))
-
-
-@inlined
-def _ranks_below(directory: np.ndarray, rank: int) -> int:
-    """An entry marks 32 ranks in its low half, and counts the marks before them in its high half."""
-    entry = directory[rank >> 5]
-    return (entry >> 32) + count_bits(entry & ((1 << (rank & 31)) - 1))
-
-
-@inlined
-def _between(bitsets: np.ndarray, lower: int, upper: int, vectors: int, vector: int) -> Any:
-    return load(bitsets, upper * vectors + vector) ^ load(bitsets, lower * vectors + vector)
-
-
-@kernel
-def _count_faces(
-    order: np.ndarray,
-    table: np.ndarray,
-    edges: np.ndarray,
-    leading: np.ndarray,
-    earlier: np.ndarray,
-    later: np.ndarray,
-    directories: np.ndarray,
-) -> None:
-    """Row k of each bitset table holds members of the current slab.
-
-    In `leading` they are the k lowest; in `earlier`, those whose sample one or two steps back is below slab
-    k; in `later`, the k whose sample one or two steps on is lowest.
-    """
-    samples, width, vectors = len(order), len(leading) - 1, leading.shape[1] // WORDS
-    _clear(leading)
-    for member in range(width):
-        _add_member(leading, member + 1, member)
-    _accumulate(leading)
-
-    for slab in range(edges.shape[1] - 1):
-        first = slab * width
-        members = min(width, samples - first)
-        for step in range(1, 3):
-            back, on, directory = earlier[step - 1], later[step - 1], directories[step - 1]
-            _clear(back)
-            _clear(on)
-            for entry in range(len(directory)):
-                directory[entry] = 0
-            for member in range(members):
-                at = order[first + member] + MARGIN
-                _add_member(back, table[at - step, SLAB] + 1, member)
-                rank = table[at + step, RANK]
-                directory[rank >> 5] |= 1 << (rank & 31)
-            marks = 0
-            for entry in range(len(directory)):
-                ranks = directory[entry]
-                directory[entry] = ranks | marks << 32
-                marks += count_bits(ranks)
-            for member in range(members):
-                rank = table[order[first + member] + MARGIN + step, RANK]
-                _add_member(on, _ranks_below(directory, rank) + 1, member)
-            _accumulate(back)
-            _accumulate(on)
-
-        back_1, back_2, on_1, on_2 = earlier[0], earlier[1], later[0], later[1]
-        directory_1, directory_2 = directories[0], directories[1]
-        for end in range(2):
-            sign = 2 * end - 1
-            for rank in range(edges[end, slab], edges[end, slab + 1]):
-                at = order[rank] + MARGIN
-                depth = table[at, LOWER + end] - first
-                lower_1 = _ranks_below(directory_1, table[at + 1, LOWER])
-                upper_1 = _ranks_below(directory_1, table[at + 1, UPPER])
-                lower_2 = _ranks_below(directory_2, table[at + 2, LOWER])
-                upper_2 = _ranks_below(directory_2, table[at + 2, UPPER])
-                counts = zeros(leading)
-                for vector in range((depth + BITS - 1) // BITS):
-                    face = load(leading, depth * vectors + vector)
-                    next_1 = _between(on_1, lower_1, upper_1, vectors, vector)
-                    next_2 = _between(on_2, lower_2, upper_2, vectors, vector)
-                    last_1 = _between(
-                        back_1, table[at - 1, LOWER_SLAB], table[at - 1, UPPER_SLAB], vectors, vector
-                    )
-                    last_2 = _between(
-                        back_2, table[at - 2, LOWER_SLAB], table[at - 2, UPPER_SLAB], vectors, vector
-                    )
-                    # The sample is the first of one template, the second of another and the third of a third.
-                    as_first, as_second = face & next_1, face & last_1
-                    counts = counts + count_bits(as_first) + (count_bits(as_first & next_2) << FIELD)
-                    counts = counts + (count_bits(as_second) << 2 * FIELD)
-                    counts = counts + (count_bits(as_second & next_1) << 3 * FIELD)
-                    counts = counts + (count_bits(as_second & last_2) << 4 * FIELD)
-                packed, mask = sum_lanes(counts), (1 << FIELD) - 1
-                table[at, PAIRS] += sign * (packed & mask)
-                table[at, TRIPLES] += sign * (packed >> FIELD & mask)
-                table[at - 1, PAIRS] += sign * (packed >> 2 * FIELD & mask)
-                table[at - 1, TRIPLES] += sign * (packed >> 3 * FIELD & mask)
-                table[at - 2, TRIPLES] += sign * (packed >> 4 * FIELD)
+    for vector in range(vectors):
+        union = zeros(bitsets)
+        for row in range(len(bitsets)):
+            union = union | load(bitsets, row * vectors + vector)
+            store(bitsets, row * vectors + vector, union)

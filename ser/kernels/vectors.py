@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, njit, types
+from numba import config, extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -22,11 +22,14 @@ LANES = 16 if "+avx512f" in _FEATURES else 8  # float32 numbers in a vector
 WORDS = 8  # 64-bit integers in a vector
 _INT = ir.IntType(32)
 
-kernel = njit(nogil=True, cache=True, error_model="numpy")
-inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Kernels allocate nothing, so they do without numba's reference counting, which is slow in inner loops.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+kernel = njit(nogil=True, cache=True, **_OPTIONS)
+inlined = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+intrinsic: Any = extending.intrinsic  # whose annotations forget that callers pass no typing context
 
 
-def aligned(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
     """An uninitialised array that starts on a cache line."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + 64, np.uint8)
@@ -86,6 +89,20 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(vector, _address(context, builder, signature, arguments), align=4)
 
     return types.none(array, index, value), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring an item of a one-dimensional array into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, arguments[1:]), cgutils.voidptr_t)
+        _call(
+            builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1)
+        )  # read, keep, data
+
+    return types.none(array, types.intp), generate
 
 
 @intrinsic
@@ -164,7 +181,7 @@ FLUSH_DENORMALS = 0x9FC0  # x86's default MXCSR, plus flush-to-zero and denormal
 
 @intrinsic
 def swap_float_mode(_: Any, mode: Any) -> Any:
-    """Set this thread's floating-point mode on x86, where denormal numbers are slow, and return the old one."""
+    """Set this thread's floating-point mode on x86, where denormals are slow, and return the old one."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if not X86:
