@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from ser import SAMPLE_RATE
 from ser.errors import UserError
+from ser.features.batches import Lengths
 from ser.features.framing import Framing, decibels, within
 from ser.features.summaries import subset, summarise
 from ser.frames import Frames
@@ -62,7 +63,7 @@ class FrameMFCC(Feature, kind="frame_mfcc"):
         # Pre-emphasis would make hiss look louder than a murmur.
         self.plain_framing = Framing(frame_ms, hop_ms)
 
-    def forward(self, waves: Tensor, lengths: Tensor | None = None) -> Frames:
+    def forward(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, coefficients)."""
         cepstra = self.cepstrum(self.framing.power_spectrum(waves, lengths))
         if not self.drop_silence:
@@ -86,7 +87,7 @@ class MFCCStatistics(Feature, kind="mfcc_statistics"):
         self.mfcc = FrameMFCC(frame_ms, hop_ms, coefficients, c0, drop_silence)
         self.deltas = deltas
 
-    def forward(self, waves: Tensor, lengths: Tensor | None = None) -> Tensor:
+    def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
         """(clips, samples) -> (clips, 5 · coefficients), or twice as many with `deltas`."""
         cepstra = self.mfcc(waves, lengths)
         if not self.deltas:

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from ser import SAMPLE_RATE
 from ser.errors import UserError
+from ser.features.batches import Lengths, checked_lengths
 from ser.frames import Frames, length_mask
 
 POWER_FLOOR = 1e-12  # 20 dB below the rounding noise of 16-bit audio
@@ -21,12 +22,17 @@ def within(power: Frames, range_db: float) -> Tensor:
     return (power.values >= power.reduce("max")[power.clips] * 10 ** (-range_db / 10))[:, 0]
 
 
-def own_samples(waves: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The waves (clips, samples) with zeros for padding, and their lengths (clips,)."""
-    if lengths is None:
-        return waves, torch.full((len(waves),), waves.shape[1], device=waves.device)
-    lengths = lengths.to(waves.device)
-    return waves.where(length_mask(lengths, waves.shape[1]), 0), lengths
+def own_samples(waves: Tensor, lengths: Lengths, causal_filter: nn.Module) -> tuple[Tensor, Tensor]:
+    """The filtered waves (clips, samples) with zeros for padding, and their lengths (clips,)."""
+    counts = checked_lengths(waves, lengths)
+    own = torch.tensor(counts, device=waves.device)
+    waves = causal_filter(waves)
+    return waves if min(counts) == waves.shape[1] else waves.where(length_mask(own, waves.shape[1]), 0), own
+
+
+def suits_kernel(values: Tensor, dtype: torch.dtype) -> bool:
+    """Whether a fused kernel for `dtype` may take `values` in place of torch."""
+    return values.is_cpu and values.dtype == dtype and not values.requires_grad
 
 
 def _samples(setting: str, milliseconds: float) -> int:
@@ -57,12 +63,12 @@ class Framing(nn.Module):
         window = torch.hamming_window(self.size)
         self.register_buffer("window", window / window.norm(), persistent=False)
 
-    def forward(self, waves: Tensor, lengths: Tensor | None = None, margin: int = 0) -> Frames:
+    def forward(self, waves: Tensor, lengths: Lengths = None, margin: int = 0) -> Frames:
         """(clips, samples) -> (all frames, size + 2 · margin), not yet windowed.
 
         A margin widens each frame on both sides, and changes neither their centres nor their number.
         """
-        waves, lengths = own_samples(self.emphasis(waves), lengths)
+        waves, lengths = own_samples(waves, lengths, self.emphasis)
         counts = 1 + (lengths - self.size).clamp_min(0) // self.hop
         # Rows of whole hops, laid end to end, let one strided view hold every clip's frames.
         hops = -(-(max(waves.shape[1], self.size) + 2 * margin) // self.hop)
@@ -70,22 +76,22 @@ class Framing(nn.Module):
         frames = rows.flatten().unfold(0, self.size + 2 * margin, self.hop)
         return Frames(frames.index_select(0, length_mask(counts, hops).flatten().nonzero()[:, 0]), counts)
 
-    def windowed(self, waves: Tensor, lengths: Tensor | None = None) -> Frames:
+    def windowed(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, size)."""
         frames = self(waves, lengths)
         return Frames(frames.values.mul_(self.window), frames.lengths)
 
-    def power(self, waves: Tensor, lengths: Tensor | None = None) -> Frames:
+    def power(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, 1): the mean square under the window."""
         frames = self.windowed(waves, lengths)
         return Frames(torch.linalg.vector_norm(frames.values, dim=1, keepdim=True).square(), frames.lengths)
 
-    def spectrum(self, waves: Tensor, lengths: Tensor | None = None) -> Frames:
+    def spectrum(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, size // 2 + 1), complex."""
         frames = self.windowed(waves, lengths)
         return Frames(torch.fft.rfft(frames.values), frames.lengths)
 
-    def power_spectrum(self, waves: Tensor, lengths: Tensor | None = None) -> Frames:
+    def power_spectrum(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, size // 2 + 1). White noise has its variance in every bin."""
         spectrum = self.spectrum(waves, lengths)
         real, imaginary = spectrum.values.real, spectrum.values.imag

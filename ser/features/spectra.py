@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from ser.features.batches import Lengths
 from ser.features.framing import Framing
 from ser.frames import Frames
 from ser.parts import Feature
@@ -17,7 +18,7 @@ class FrameSpectrum(Feature, kind="frame_spectrum"):
         super().__init__()
         self.framing = Framing(frame_ms, hop_ms)
 
-    def forward(self, waves: Tensor, lengths: Tensor | None = None) -> Frames:
+    def forward(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, samples in a frame // 2 + 1)."""
         spectrum = self.framing.spectrum(waves, lengths)
         return Frames(spectrum.values.abs(), spectrum.lengths)

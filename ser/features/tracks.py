@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from ser.errors import UserError
+from ser.features.batches import Lengths
 from ser.features.framing import POWER_FLOOR, Framing, decibels
-from ser.features.pitch import OCTAVE_COST, VOICING, PitchTracker, autocorrelation
+from ser.features.pitch import CONTEXT_MS, OCTAVE_COST, VOICING, PitchTracker, autocorrelation
 from ser.frames import Frames
 from ser.parts import Feature
 from ser.settings import Count, Fraction, NonNegative, Positive, ProperFraction
@@ -21,7 +22,7 @@ class EnergyTrack(Feature, kind="energy_track"):
         super().__init__()
         self.framing = Framing(frame_ms, hop_ms, pre_emphasis)
 
-    def forward(self, waves: Tensor, lengths: Tensor | None = None) -> Frames:
+    def forward(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, 1) in dB of full scale."""
         power = self.framing.power(waves, lengths)
         return Frames(decibels(power.values), power.lengths)
@@ -36,7 +37,7 @@ class ZeroCrossingTrack(Feature, kind="zero_crossing_track"):
         super().__init__()
         self.framing = Framing(frame_ms, hop_ms)
 
-    def forward(self, waves: Tensor, lengths: Tensor | None = None) -> Frames:
+    def forward(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, 1), from 0 to 1."""
         frames = self.framing(waves, lengths)
         negative = frames.values.sign().clamp_max(0)  # a comparison would cut the graph
@@ -55,7 +56,7 @@ class AutocorrelationTrack(Feature, kind="autocorrelation_track"):
             raise UserError(f"lags cannot be {lags}: a frame has only {self.framing.size} samples.")
         self.lags = lags
 
-    def forward(self, waves: Tensor, lengths: Tensor | None = None) -> Frames:
+    def forward(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, lags); zeros in silence."""
         frames = self.framing.windowed(waves, lengths)
         correlation = autocorrelation(frames.values, self.lags)
@@ -75,10 +76,12 @@ class PitchTrack(Feature, kind="pitch_track"):
         ceiling_hz: Positive = 500,
         voicing: Fraction = VOICING,
         octave_cost: NonNegative = OCTAVE_COST,
+        context_ms: NonNegative = CONTEXT_MS,
     ) -> None:
         super().__init__()
-        self.tracker = PitchTracker(Framing(frame_ms, hop_ms), floor_hz, ceiling_hz, voicing, octave_cost)
+        framing = Framing(frame_ms, hop_ms)
+        self.tracker = PitchTracker(framing, floor_hz, ceiling_hz, voicing, octave_cost, context_ms)
 
-    def forward(self, waves: Tensor, lengths: Tensor | None = None) -> Frames:
+    def forward(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, 1) in Hz, with 0 where unvoiced."""
         return self.tracker(waves, lengths)
