@@ -1,0 +1,1 @@
+_target_: ser.heads.threshold.Threshold
