@@ -14,7 +14,7 @@ from ser.threads import side_by_side
 Lengths = Tensor | Sequence[int] | None
 
 # Samples that a definition sees at once. A CPU is fastest within its cache, a GPU with few launches.
-CPU_SAMPLES, GPU_SAMPLES = 2**16, 2**21
+CPU_SAMPLES, GPU_SAMPLES = 2**15, 2**21
 # A clip that deviates less than this is silence, and is not amplified further.
 SILENCE = 1e-10
 

@@ -1,7 +1,7 @@
 """The auditory spectrogram: cochlear filterbank, hair cell, lateral inhibition and integration."""
 
 import math
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 from ser import SAMPLE_RATE
 from ser.errors import UserError
 from ser.features.batches import Lengths, fused_or_defined, standardise
-from ser.features.recursion import recursive_filter, smooth
+from ser.features.recursion import recursive_filter, smooth, whole_blocks
 from ser.features.tuning import Tunable
 from ser.frames import length_mask
 from ser.parts import Part
@@ -123,32 +123,56 @@ class HairCell(nn.Module):
         self.pole = half_power - math.sqrt(half_power**2 - 1)
 
     def forward(self, motion: Tensor) -> Tensor:
-        velocity = motion.clone()
-        velocity[..., 1:] -= motion[..., :-1]
-        # The same function as the sigmoid, without its cancellation near zero.
-        return smooth(velocity.mul_(self.gain / 2).tanh_() / 2, self.pole)
+        return self.transduce(self.velocity(motion))
+
+    def velocity(self, motion: Tensor) -> Tensor:
+        """The linear part. It commutes with the filterbank, so it can be taken once for all channels."""
+        return motion.diff(prepend=torch.zeros_like(motion[..., :1])) * (self.gain / 2)
+
+    def transduce(self, velocity: Tensor) -> Tensor:
+        """The rest: `sigmoid(2x) - 0.5` is `tanh(x) / 2`, which has no cancellation near zero."""
+        return smooth(velocity.tanh(), self.pole, gain=0.5)
 
 
 class LateralInhibition(nn.Module):
-    """Each channel less the one below, rectified. (batch, channels + 1, samples) -> (batch, channels, samples)."""
+    """Each channel less the one below, rectified. (batch, channels + 1, samples) loses a channel."""
 
     def forward(self, activity: Tensor) -> Tensor:
-        return (activity[:, 1:] - activity[:, :-1]).relu_()
+        return _ChannelDifference.apply(activity).relu_()
+
+
+class _ChannelDifference(torch.autograd.Function):
+    """`torch.diff` along channels, whose own gradient is slow and changes the layout in memory."""
+
+    @staticmethod
+    def forward(context: Any, activity: Tensor) -> Tensor:
+        return activity.diff(dim=1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        by_channel = gradient.transpose(0, 1)
+        result = torch.cat([torch.zeros_like(by_channel[:1]), by_channel])
+        result[:-1] -= by_channel
+        return result.transpose(0, 1)
 
 
 class LeakyIntegration(nn.Module):
-    """A leak of `tau` seconds, then each frame's mean. (batch, channels, samples) -> (batch, channels, frames)."""
+    """A leak of `tau` seconds, then each frame's mean. (batch, channels, samples) -> (..., frames)."""
 
     def __init__(self, tau: float) -> None:
         super().__init__()
-        if tau > 0.25:
-            raise UserError(f"tau is in seconds and must be at most 0.25, not {tau:g}. 4 ms is 0.004.")
+        if not 1e-4 <= tau <= 0.25:
+            raise UserError(f"tau must be from 0.0001 to 0.25 seconds, not {tau:g}. 4 ms is 0.004.")
         self.tau, self.pole = tau, math.exp(-1 / (tau * SAMPLE_RATE))
 
     def forward(self, activity: Tensor) -> Tensor:
-        if missing := -activity.shape[2] % HOP:
-            activity = pad(activity, (0, missing))
-        return smooth(activity, self.pole).unflatten(2, (-1, HOP)).mean(dim=3)
+        # A frame's mean is what its own samples add, plus what is left of the level before it.
+        decay = self.pole ** torch.arange(HOP, 0, -1, dtype=torch.float64, device=activity.device)
+        weights = torch.stack([(1 - decay) / HOP, (1 - self.pole) * decay / self.pole], dim=1)
+        sums = whole_blocks(activity.transpose(0, 1), HOP) @ weights.to(activity.dtype)
+        own, added = sums.transpose(0, 1).unbind(3)
+        level = smooth(added, self.pole**HOP, gain=1 / (1 - self.pole**HOP))
+        return own + decay.mean().to(activity.dtype) * pad(level, (1, -1))
 
 
 class AuditorySpectrogram(Part):
@@ -195,7 +219,8 @@ class AuditorySpectrogram(Part):
         return frames * length_mask(lengths, waves.shape[1])[:, None, ::HOP]
 
     def _stages(self, waves: Tensor) -> Tensor:
-        return self.integration(self.inhibition(self.hair_cell(self.filterbank(waves))))
+        velocity = self.filterbank(self.hair_cell.velocity(waves))
+        return self.integration(self.inhibition(self.hair_cell.transduce(velocity)))
 
     def fused(self, wave: Tensor) -> Tensor:
         """One clip (1, samples) by the CPU kernel."""

@@ -22,7 +22,7 @@ SUPPORT = 3.5  # deviations of the slowest envelope on each side, which hold all
 
 
 class GaborModulation(Tunable):
-    """Mean energy in Gabor wavelets along each channel. (batch, channels, frames) -> (batch, channels, rates)."""
+    """Mean energy in Gabor wavelets along time. (batch, channels, frames) -> (batch, channels, rates)."""
 
     octaves = 0.5  # so that rates an octave apart keep their order
 
@@ -52,12 +52,12 @@ class GaborModulation(Tunable):
         return envelope * (carrier - (envelope * carrier).sum(dim=1, keepdim=True))
 
     def transform_size(self, frames: int) -> int:
-        """The least 2^k or 3 * 2^k at which no wavelet wraps around. Any larger size gives the same energies."""
+        """The least 2^k or 3 * 2^k at which no wavelet wraps around. Larger ones give the same energies."""
         needed = frames + 2 * self.reach
         return min(odd << (math.ceil(needed / odd) - 1).bit_length() for odd in (1, 3))
 
     def weights(self, size: int) -> Tensor:
-        """(size // 2 + 1, rates): by Parseval's theorem, what turns a one-sided power spectrum into energies."""
+        """(size // 2 + 1, rates): what turns a one-sided power spectrum into energies, by Parseval."""
         power = _power(torch.fft.fft(self.wavelets(), size))
         negative = pad(power[:, size // 2 + 1 :].flip(1), (1, 1))
         return ((power[:, : size // 2 + 1] + negative) / size).T.contiguous()

@@ -8,6 +8,12 @@ BLOCK = 32  # samples that one matrix product advances; a power of two
 NEGLIGIBLE = 1e-18  # smaller weights are dropped, since their products would be slow denormal numbers
 
 
+def whole_blocks(signals: Tensor, size: int) -> Tensor:
+    """(..., samples) -> (..., blocks, size), with zeros to fill the last block."""
+    missing = -signals.shape[-1] % size
+    return (pad(signals, (0, missing)) if missing else signals).unflatten(-1, (-1, size))
+
+
 def recursive_filter(signals: Tensor, transition: Tensor, drive: Tensor, readout: Tensor) -> Tensor:
     """Run `state = transition @ state + drive * sample` from rest, and give `readout @ state` each step.
 
@@ -15,39 +21,46 @@ def recursive_filter(signals: Tensor, transition: Tensor, drive: Tensor, readout
     and `readout` are (filters, order). Returns (filters, rows, samples).
     """
     (rows, samples), (filters, order) = signals.shape, drive.shape
-
-    def weights(matrix: Tensor) -> Tensor:
-        return matrix.where(matrix.abs() > NEGLIGIBLE, 0).to(signals.dtype)
-
     # By doubling: the state k steps after an impulse, and what reads a state k + 1 steps later.
     after_impulse, readers, leap = drive[:, None], readout[:, None] @ transition, transition
     while after_impulse.shape[1] < BLOCK:
         after_impulse = torch.cat([after_impulse, after_impulse @ leap.mT], dim=1)
         readers = torch.cat([readers, readers @ leap], dim=1)
         leap = leap @ leap
-    response = weights((after_impulse * readout[:, None]).sum(dim=2))
+    response = (after_impulse * readout[:, None]).sum(dim=2)
     toeplitz = pad(response, (BLOCK - 1, 0)).unfold(1, BLOCK, 1).flip(1)
 
-    if samples % BLOCK:
-        signals = pad(signals, (0, -samples % BLOCK))
-    blocks = signals.reshape(1, -1, BLOCK).expand(filters, -1, -1)
-    ends = blocks.bmm(weights(after_impulse.flip(1))).view(filters, rows, -1, order)
-    starts = _delay(ends, 1)
-    reach = 1
-    while reach < starts.shape[2]:
-        carried = _delay(starts, reach).flatten(1, 2).bmm(weights(leap.mT))
-        starts, leap, reach = starts + carried.view_as(starts), leap @ leap, 2 * reach
-    outputs = blocks.bmm(toeplitz).baddbmm_(starts.flatten(1, 2), weights(readers.mT))
+    blocks = whole_blocks(signals, BLOCK).reshape(1, -1, BLOCK).expand(filters, -1, -1)
+    ends = blocks.bmm(_weights(after_impulse.flip(1), signals)).view(filters, rows, -1, order)
+    starts = _starting_states(ends, leap.mT).flatten(1, 2)
+    outputs = starts.bmm(_weights(readers.mT, signals)).baddbmm_(blocks, _weights(toeplitz, signals))
     return outputs.view(filters, rows, -1)[..., :samples]
 
 
-def smooth(signals: Tensor, pole: float) -> Tensor:
-    """A one-pole low-pass of unit gain along the last axis of (batch, channels, samples)."""
+def smooth(signals: Tensor, pole: float, gain: float = 1.0) -> Tensor:
+    """A one-pole low-pass along the last axis of (batch, channels, samples), with `gain` at 0 Hz."""
     one = torch.ones(1, 1, dtype=torch.float64, device=signals.device)
     by_channel = signals.transpose(0, 1)  # the filterbank's order in memory, so flattening copies nothing
-    smoothed = recursive_filter(by_channel.flatten(0, 1), pole * one[None], (1 - pole) * one, one)
+    smoothed = recursive_filter(by_channel.flatten(0, 1), pole * one[None], (1 - pole) * one, gain * one)
     return smoothed.reshape(by_channel.shape).transpose(0, 1)
 
 
-def _delay(states: Tensor, blocks: int) -> Tensor:
-    return pad(states, (0, 0, blocks, -blocks))
+def _starting_states(ends: Tensor, leap: Tensor) -> Tensor:
+    """The state before each block, from `ends` (filters, rows, blocks, order): what each adds to it.
+
+    `state @ leap` carries a state across a block. Pairs of blocks are the same problem at half the size.
+    """
+    blocks = ends.shape[2]
+    if blocks == 1:
+        return torch.zeros_like(ends)
+
+    def carried(states: Tensor) -> Tensor:
+        return states.flatten(1, 2).bmm(_weights(leap, ends)).view_as(states)
+
+    first, second = (pad(ends, (0, 0, 0, 1)) if blocks % 2 else ends).unflatten(2, (-1, 2)).unbind(3)
+    before_first = _starting_states(carried(first) + second, leap @ leap)
+    return torch.stack([before_first, carried(before_first) + first], dim=3).flatten(2, 3)[:, :, :blocks]
+
+
+def _weights(matrix: Tensor, signals: Tensor) -> Tensor:
+    return matrix.where(matrix.abs() > NEGLIGIBLE, 0).to(signals.dtype)

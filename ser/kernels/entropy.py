@@ -39,16 +39,16 @@ SAMPLE = np.dtype(
 
 
 class Bitsets(NamedTuple):
-    """Members of the current slab, by their sample one or two steps away. Each array has a set in each row."""
+    """Members of the current slab, a set in each row, by their sample one or two steps away."""
 
     back: np.ndarray  # row k: those whose earlier sample is below slab k
     on: np.ndarray  # row k: the k whose later sample is lowest
-    # From a rank to a row of `on`. An entry's low half marks 32 ranks, and its high half counts earlier marks.
+    # From a rank to a row of `on`. An entry's low half marks 32 ranks, its high half counts earlier marks.
     directory: np.ndarray
 
 
 def template_matches(wave: np.ndarray, order: np.ndarray, radius: float) -> np.ndarray:
-    """Finite float64 (samples,) and its order -> (2, samples) matches of the pair and triple from each sample.
+    """Finite float64 (samples,) and its order -> (2, samples) matches of each sample's pair and triple.
 
     A template matches itself, and one that runs past the clip's end matches nothing else.
     """

@@ -17,7 +17,8 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = vars(config)["CPU_FEATURES"]  # None, unless numba was told to compile for another processor
+_FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
 LANES = 16 if "+avx512f" in _FEATURES else 8  # float32 numbers in a vector
 WORDS = 8  # 64-bit integers in a vector
 _INT = ir.IntType(32)
@@ -25,7 +26,7 @@ _INT = ir.IntType(32)
 # Kernels allocate nothing, so they do without numba's reference counting, which is slow in inner loops.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 kernel = njit(nogil=True, cache=True, **_OPTIONS)
-inlined = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+inlined = njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
 intrinsic: Any = extending.intrinsic  # whose annotations forget that callers pass no typing context
 
 
