@@ -1,3 +1,22 @@
 """Train, compare and apply speech emotion recognisers."""
 
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from ser.errors import UserError
+
+if TYPE_CHECKING:
+    from ser.model import Model
+
+__all__ = ["SAMPLE_RATE", "UserError", "__version__", "load"]
+__version__ = "0.1.0"
+
 SAMPLE_RATE = 16_000
+
+
+def load(path: str | os.PathLike, allow: Collection[str] = (), device: str = "cpu") -> "Model":
+    """Open a saved model. `allow` names the classes of your own that it may import."""
+    from ser.model import Model  # late, so that `ser --help` does not wait for torch
+
+    return Model(path, allow, device)

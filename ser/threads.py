@@ -1,7 +1,7 @@
 """Independent pieces of work on all cores."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -12,12 +12,16 @@ Result = TypeVar("Result")
 
 
 def side_by_side(
-    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
-) -> Iterator[Result]:
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int | None = None,
+    on_exit: Callable[[], None] = lambda: None,
+) -> Generator[Result, None, None]:
     """`map`, on as many threads as torch may use, reading only a few items ahead.
 
     Each piece runs torch on one thread: small tensors scale better that way, nested calls do not
-    oversubscribe, and a result does not depend on the number of cores.
+    oversubscribe, and a result does not depend on the number of cores. `on_exit` is called
+    before waiting for the pieces that are still running, so that it can tell them to stop.
     """
     threads = torch.get_num_threads()
     if threads == 1:
@@ -34,6 +38,7 @@ def side_by_side(
         while pending:
             yield pending.popleft().result()
     finally:
+        on_exit()
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)  # the workers changed the default for new threads
 

@@ -1,7 +1,9 @@
 """The one LightningModule and Trainer set-up that fits every network. Import it inside `fit`."""
 
+import logging
 import math
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -15,6 +17,11 @@ from torch.optim.lr_scheduler import OneCycleLR
 
 from ser.errors import UserError
 from ser.parts import TrainingRows
+
+# Otherwise every fold repeats a page of notices and tips.
+for _name in ("pytorch_lightning.utilities.rank_zero", "lightning_fabric.utilities.rank_zero"):
+    logging.getLogger(_name).setLevel(logging.WARNING)
+warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
 
 Batch = tuple[Tensor, Tensor, Tensor]
 MakeOptimiser = Callable[[Iterable[nn.Parameter]], Optimizer]

@@ -1,0 +1,50 @@
+defaults:
+  - _self_
+  - every_head # generated: each file of head/, as head.<name>
+  - data: demo
+  - method: stm_wide
+  - protocol: speaker
+  - trainer: auto
+  - logger: offline
+  - experiment: null # also generated: <data>_<method>, for every pair
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+heads: ${method.heads} # the first is primary
+seed: 0 # the models'; the split has protocol.seed
+output_dir: null # runs/<data>_<method>_<id>
+overwrite: false
+
+# For every source. The file in data/ adds where its clips are.
+data:
+  label_map: null
+  emotions: null
+  min_seconds: null
+  max_seconds: null
+  sample: null
+  sample_per_gender: false
+  sample_seed: 0
+  target: label
+  on_bad: stop
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${or:${output_dir},runs}
+    subdir: .
+  help:
+    template: |
+      Cross-validate a method on a set of clips, and save the model.
+
+        ser train                                   a demo on synthetic voices
+        ser train experiment=berlin_stm             <data>_<method>, for every pair
+        ser train experiment=paper/stm_berlin       a paper's own subset and split
+        ser train data=folder data.root=clips/      clips/<label>/*.wav
+        ser train -m method=stm,hybrid seed=0,1,2   a sweep
+
+      Settings, each changed as name=value. A wrong name for data, method, protocol,
+      heads or experiment lists the valid ones.
+
+      $CONFIG

@@ -1,0 +1,3 @@
+_target_: ser.data.corpora.Berlin
+root: null # SER_DATA/berlin
+download: true

@@ -1,0 +1,3 @@
+_target_: ser.data.demo.Demo
+speakers: 4
+takes: 8

@@ -1,0 +1,3 @@
+_target_: ser.data.corpora.EMOVO
+root: null # SER_DATA/emovo
+download: true

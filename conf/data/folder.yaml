@@ -1,0 +1,3 @@
+_target_: ser.data.folder.Folder
+root: null # holds one folder for each label
+speaker_pattern: null # a regular expression with brackets around the speaker

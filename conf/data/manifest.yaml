@@ -1,0 +1,3 @@
+_target_: ser.data.manifest.Manifest
+path: null # a CSV or TSV file
+columns: null # such as {path: file, label: emotion}

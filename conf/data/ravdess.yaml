@@ -1,0 +1,3 @@
+_target_: ser.data.corpora.RAVDESS
+root: null # SER_DATA/ravdess
+download: true

@@ -1,0 +1,3 @@
+_target_: ser.data.corpora.SAVEE
+root: null # SER_DATA/savee
+download: true

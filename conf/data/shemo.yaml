@@ -1,0 +1,3 @@
+_target_: ser.data.corpora.ShEMO
+root: null # SER_DATA/shemo
+download: true

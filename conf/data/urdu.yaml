@@ -1,0 +1,3 @@
+_target_: ser.data.corpora.URDU
+root: null # SER_DATA/urdu
+download: true

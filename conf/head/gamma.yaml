@@ -1,0 +1,3 @@
+_target_: ser.heads.gamma.Gamma
+levels: 10
+exact_match: false

@@ -1,0 +1,3 @@
+_target_: ser.data.protocols.KFold
+folds: 10
+seed: 0

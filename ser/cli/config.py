@@ -1,0 +1,100 @@
+"""Hydra's configuration: where it lies, the parts of it that are generated, and its errors in short."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from ser.cli.overrides import literal
+from ser.errors import UserError, unknown
+
+_PACKAGE = Path(__file__).parent.parent
+CONF = (
+    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+)  # installed, or a checkout
+GROUPS = ("data", "method", "protocol", "trainer", "logger", "experiment")
+
+
+class Catalogue:
+    """The options of each group, in our folder and a user's own."""
+
+    def __init__(self, own: Path | None = None) -> None:
+        self.folders = [CONF, *([own] if own else [])]
+        self.pairs = {f"{d}_{m}": (d, m) for d in self.files("data") for m in self.files("method")}
+
+    def files(self, group: str) -> dict[str, Path]:
+        return {
+            path.relative_to(folder / group).with_suffix("").as_posix(): path
+            for folder in self.folders
+            for path in sorted((folder / group).rglob("*.yaml"))
+        }
+
+    def register(self) -> None:
+        """Store `experiment=<data>_<method>` for every pair, and `head`, which holds every head's settings."""
+        store = ConfigStore.instance()
+        for name, (data, method) in self.pairs.items():
+            defaults = [{"override /data": data}, {"override /method": method}]
+            store.store(name, {"defaults": defaults}, group="experiment", package="_global_")
+        store.store("every_head", {"defaults": [{f"head@head.{name}": name} for name in self.files("head")]})
+        OmegaConf.register_new_resolver("or", lambda value, other: value or other, replace=True)
+
+    def check(self, overrides: Sequence[str], sweep: bool) -> None:
+        """Refuse unknown names, and the forms of which Hydra would silently run only a part."""
+        for override in overrides:
+            group, _, value = override.lstrip("+").partition("=")
+            if group == "head":
+                raise UserError(f"Heads are chosen as a list: 'heads=[{value}]'.")
+            if group not in GROUPS or "(" in value:  # a function such as glob(*) is Hydra's to read
+                continue
+            names = [name.strip(" '\"").removesuffix(".yaml") for name in value.strip("[]").split(",")]
+            if value.startswith("[") or (len(names) > 1 and not sweep):
+                raise UserError(f"A run has one {group}. To run each of them: -m {group}={','.join(names)}")
+            files = self.files(group)
+            for name in names:
+                if name not in files and not (group == "experiment" and name in (*self.pairs, "null")):
+                    raise self._unknown(group, name)
+                if len(names) > 1 and name in files and "MULTIRUN" in files[name].read_text("utf-8"):
+                    raise UserError(f"{group}={name} is a sweep itself, so run it with a command of its own.")
+
+    def _unknown(self, group: str, name: str) -> UserError:
+        error = unknown(group, name, self.files(group))
+        if group != "experiment":
+            return error
+        data, methods = (", ".join(self.files(each)) for each in ("data", "method"))
+        return UserError(
+            f"{error}\nOr <data>_<method>, such as berlin_stm.\n  data: {data}\n  method: {methods}"
+        )
+
+
+@contextmanager
+def short_errors() -> Iterator[None]:
+    """Hydra's and OmegaConf's errors as a `UserError`."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        message = re.split(r"\n\s*(?:Config search path|full_key|See https)", str(error))[0].strip()
+        message = re.sub(
+            r"\nTo append to your config.*", " There is no such setting: --help lists them.", message
+        )
+        raise UserError(message) from None
+
+
+def plain(config: DictConfig) -> dict[str, Any]:
+    with short_errors():
+        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+
+
+def compose(overrides: Sequence[str]) -> dict[str, Any]:
+    """The configuration that `ser train` would run with these arguments."""
+    catalogue = Catalogue()
+    catalogue.register()
+    catalogue.check(overrides, sweep=False)
+    with short_errors(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        return plain(hydra.compose("config", [literal(override) for override in overrides]))

@@ -1,0 +1,115 @@
+"""`ser check`, `ser evaluate` and `ser fetch`."""
+
+import json
+import re
+from argparse import Namespace
+from pathlib import Path
+
+from ser.cli.config import compose
+from ser.cli.jobs import build, data_parts
+from ser.data import check as checks
+from ser.data.corpora import CORPORA
+from ser.data.selection import describe_bad
+from ser.data.table import recordings
+from ser.errors import UserError, a_few, unknown
+from ser.evaluation.summary import class_table
+from ser.model import Model, out_of_band_warning
+from ser.progress import say, track
+
+
+def _overrides(words: list[str]) -> list[str]:
+    """A path is short for the settings of a folder or a manifest."""
+    paths = [word for word in words if Path(word).exists() or not re.match(r"[+~]*[\w.]+=", word)]
+    if len(paths) > 1:
+        raise UserError(f"Give one folder or manifest, not {a_few(paths)}.")
+    settings = [word for word in words if word not in paths]
+    if not paths:
+        return settings
+    kind = (
+        ["data=folder", f"data.root={paths[0]}"]
+        if Path(paths[0]).is_dir()
+        else ["data=manifest", f"data.path={paths[0]}"]
+    )
+    return kind + settings
+
+
+def check(arguments: Namespace) -> int:
+    config = compose([*_overrides(arguments.data), "data.on_bad=skip"])
+    source, selection = data_parts(config["data"])
+    clips = selection.read(source)
+    print(
+        checks.overview(clips.table, "label"), checks.overview(clips.table, "speaker"), sep="\n\n", end="\n\n"
+    )
+    for note in clips.notes + checks.warnings(clips.table) + [describe_bad(clips.bad)] * bool(clips.bad):
+        print(note)
+    split = build("protocol", config["protocol"]).split(clips.table.sort_values("content"))
+    print(
+        *split.notes,
+        f"Protocol: {split.describe(clips.table.sort_values('content'))['description']}",
+        sep="\n",
+    )
+    return int(bool(clips.bad))
+
+
+def evaluate(arguments: Namespace) -> int:
+    import pandas as pd
+
+    from ser.evaluation.metrics import score
+
+    model = Model(arguments.model, arguments.allow, arguments.device)
+    source, selection = data_parts(compose(_overrides(arguments.data))["data"])
+    clips = selection.read(source)
+    table = clips.table
+    if table.empty:
+        raise UserError("There are no labelled clips to score.")
+    if strange := sorted(set(table["label"]) - set(model.labels)):
+        raise UserError(
+            f"The model does not know the labels {a_few(strange)}; it has {', '.join(model.labels)}. "
+            f"Rename or drop them, as in 'data.label_map={{{strange[0]}:null}}'."
+        )
+    answers = list(track(model.answers(recordings(table)), len(table), "Labelling"))
+    for answer in answers:
+        if answer.error:
+            raise UserError(answer.error)
+    predictions = pd.DataFrame(
+        {"label": table["label"], "prediction": [model.cells(a, False)[1] for a in answers]}
+    )
+    seen = table["content"].isin(model.trained_on)
+    notes = clips.notes + [describe_bad(clips.bad)] * bool(clips.bad)
+    if narrow := [answer.path for answer in answers if answer.out_of_band]:
+        notes.append(out_of_band_warning(narrow[0], len(narrow)))
+    scores = score(predictions) | {"clips": len(table), "trained_on": int(seen.sum())}
+    if seen.any():
+        notes.append(
+            f"The model was trained on {seen.sum()} of these {len(table)} clips, so this score flatters it."
+        )
+        if not seen.all():
+            new = scores["new_clips"] = score(predictions[~seen])
+            notes.append(
+                f"On the other {(~seen).sum()}: {new['uar']:.1%} UAR, {new['accuracy']:.1%} accuracy."
+            )
+    protocol = "a saved model on given clips; speakers may be shared"
+    if arguments.json:
+        print(json.dumps(scores | {"protocol": protocol, "notes": notes}, indent=1, ensure_ascii=False))
+    else:
+        print(
+            f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy on {len(table)} clips ({protocol})"
+        )
+        print(*notes, "", class_table(scores), sep="\n")
+    return 0
+
+
+def fetch(arguments: Namespace) -> int:
+    for name in set(arguments.corpus) - CORPORA.keys():
+        raise unknown("corpus", name, CORPORA)
+    failed = False
+    for name in arguments.corpus:
+        corpus = CORPORA[name]()
+        try:
+            clips = corpus.clips()
+        except UserError as error:
+            failed = True
+            say(f"error: {error}")
+        else:
+            print(f"{name}: {len(clips.table)} clips in {corpus.root}", *clips.notes, sep="\n")
+    return int(failed)

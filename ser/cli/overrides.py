@@ -1,0 +1,61 @@
+"""Users' paths and labels, quoted so that Hydra takes them as the text that they are."""
+
+import re
+from collections.abc import Callable
+
+from ser.errors import UserError
+
+_ITEM = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,:]*?))\s*([,:]|$)""")
+
+
+def quote(text: str) -> str:
+    # Backslashes are special only before an interpolation, and then before a quotation mark.
+    text = re.sub(r"(\\*)\$\{", lambda match: 2 * match[1] + r"\${", text)
+    return "'" + re.sub(r"(\\*)('|\Z)", lambda match: 2 * match[1] + match[2].replace("'", r"\'"), text) + "'"
+
+
+def _text(value: str) -> str:
+    if value == "null":
+        return value
+    already_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return quote(value[1:-1] if already_quoted else value)
+
+
+def _items(inside: str) -> list[tuple[str, str]]:
+    """The items of "a:b, 'c,d':e", ready for Hydra, each with the separator that follows it."""
+    matches = [match for match in _ITEM.finditer(inside) if match[0].strip()]
+    return [(_text(m[3]) if m[3] is not None else quote(m[1] or m[2] or ""), m[4]) for m in matches]
+
+
+def _labels(value: str) -> str:
+    """`[01,خشم]`, or a sweep of such lists."""
+    lists = re.findall(r"""\[((?:'[^']*'|"[^"]*"|[^\]])*)\]""", value)
+    if not lists and value != "null":
+        lists = [value]
+    return ",".join(f"[{','.join(item for item, _ in _items(inside))}]" for inside in lists) or value
+
+
+def _pairs(value: str, read: Callable[[str], str] = str) -> str:
+    """`{01:خشم,NA:null}` as a list of pairs, since Hydra's keys can be neither quoted nor in any script."""
+    if value == "null":
+        return value
+    items = _items(value[1:-1])
+    keys, values = items[::2], items[1::2]
+    if value[:1] + value[-1:] != "{}" or len(keys) != len(values) or any(mark != ":" for _, mark in keys):
+        raise UserError(f"'{value}' is not a mapping. Write it as {{from:to,other:to}}, inside shell quotes.")
+    return f"[{','.join(f'[{key},{read(item)}]' for (key, _), (item, _) in zip(keys, values, strict=True))}]"
+
+
+LITERAL: dict[str, Callable[[str], str]] = {
+    **dict.fromkeys(("data.root", "data.path", "protocol.root", "output_dir", "data.speaker_pattern"), _text),
+    **dict.fromkeys(("logger.project", "logger.entity", "logger.group", "head.svm_tree.neutral"), _text),
+    **dict.fromkeys(("data.label_map", "data.columns"), _pairs),
+    "data.sample": lambda value: _pairs(value, lambda count: count.strip("'")),
+    "data.emotions": _labels,
+}
+
+
+def literal(argument: str) -> str:
+    key, equals, value = argument.partition("=")
+    convert = LITERAL.get(key.lstrip("+"))
+    return f"{key}={convert(value)}" if equals and convert else argument

@@ -1,0 +1,1 @@
+"""Corpora, folders and manifests to one table of clips; protocols; the DataModule."""

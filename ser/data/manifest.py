@@ -1,0 +1,155 @@
+"""A user's own recordings, listed in a CSV or TSV file as a spreadsheet saves it."""
+
+import csv
+import re
+from pathlib import Path
+from typing import Any
+
+from ser.data.table import SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table
+from ser.errors import UserError, unknown
+from ser.spreadsheet import from_csv, read_text
+
+COLUMNS = TEXT_COLUMNS + SEGMENT_COLUMNS
+DELIMITERS = (",", ";", "\t", "|")
+SIDES = {"left": 0, "l": 0, "right": 1, "r": 1}
+# In these columns a word for "nothing" is a blank. A label or a speaker may really be called NA.
+BLANKS = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}
+OPTIONAL = ("gender", *SEGMENT_COLUMNS)
+
+
+def _plain(heading: str) -> str:
+    return " ".join(heading.strip().strip('"').split()).casefold()
+
+
+class Manifest(Source):
+    """`columns` maps our column names to the file's, where they differ. Paths are relative to the file."""
+
+    def __init__(
+        self,
+        path: str | None = None,
+        columns: dict[str, str | None] | list[tuple[str, str | None]] | None = None,
+    ) -> None:
+        if not path:
+            raise UserError("Set data.path to a CSV file with the columns path and label.")
+        self.path = Path(path).expanduser()
+        self.renamed = dict(columns or {})
+        for name in self.renamed.keys() - COLUMNS:
+            raise unknown("column for data.columns called", name, COLUMNS)
+        headings = {name: name for name in COLUMNS} | self.renamed
+        self.headings = {name: _plain(heading) for name, heading in headings.items() if heading}
+        self.required = {"path", "label"} | {name for name, heading in self.renamed.items() if heading}
+        if not self.required <= self.headings.keys():
+            raise UserError("data.columns cannot leave out path or label.")
+
+    def clips(self) -> Clips:
+        lines, top, delimiter = self._find_header()
+        header = [_plain(cell) for cell in lines[top]]
+        while not header[-1]:
+            header.pop()
+        for heading in self.headings.values():
+            if header.count(heading) > 1:
+                raise UserError(f"{self.path} has two columns called '{heading}'. Rename one.")
+        places = {name: header.index(heading) for name, heading in self.headings.items() if heading in header}
+        records = {}
+        for number, line in enumerate(lines[top + 1 :], start=top + 2):
+            cells = [cell.strip() for cell in line] + [""] * len(header)
+            if not any(cells) or [_plain(cell) for cell in cells[: len(header)]] == header:
+                continue
+            if any(cells[len(lines[top]) :]):
+                raise UserError(
+                    f"{self.path}, row {number}, has more cells than the header. "
+                    f"Put quotes around a value that holds {delimiter!r}."
+                )
+            records[number] = {name: cells[place] for name, place in places.items()}
+        times = [record.get(name, "") for record in records.values() for name in ("start", "end")]
+        mark = _decimal_mark(times, delimiter)
+        rows = []
+        for number, record in records.items():
+            try:
+                rows.append(self._row(record, mark) if record["label"] else {"path": record["path"]})
+            except UserError as error:
+                raise UserError(f"{self.path}, row {number}: {error}") from None
+        if not rows:
+            raise UserError(f"{self.path} lists no clips below its header.")
+        return Clips(make_table(rows))
+
+    def _find_header(self) -> tuple[list[list[str]], int, str]:
+        """The rows, the index of the first that holds the required columns, and the delimiter."""
+        text = read_text(self.path)
+        required = sorted(self.headings[name] for name in self.required)
+        for delimiter in DELIMITERS:
+            try:
+                lines = from_csv(text, delimiter, skip_spaces=True)
+            except csv.Error:
+                continue
+            for top, line in enumerate(lines):
+                if set(required) <= set(map(_plain, line)):
+                    return lines, top, delimiter
+        raise UserError(
+            f"{self.path} has no row that names the columns {' and '.join(required)}. Save it as "
+            "\"CSV UTF-8\", and give other names as in 'data.columns={path:file,label:emotion}'."
+        )
+
+    def _row(self, record: dict[str, str], decimal_mark: str | None) -> dict[str, Any]:
+        row: dict[str, Any] = {
+            name: cell
+            for name, cell in record.items()
+            if cell and not (name in OPTIONAL and cell.lower() in BLANKS)
+        }
+        if "path" not in row:
+            raise UserError(f"the label '{row['label']}' has no path.")
+        if any("\n" in cell or "\r" in cell for cell in row.values()):
+            raise UserError("a cell runs over several lines. Look for a quotation mark that is not closed.")
+        row["path"] = self.path.parent / re.sub(
+            r"^~(?=/)", lambda _: str(Path.home()), row["path"].replace("\\", "/")
+        )
+        for name in row.keys() & {"start", "end"}:
+            row[name] = _seconds(name, row[name], decimal_mark)
+        if row.get("end", float("inf")) <= row.get("start", 0):
+            raise UserError(f"end ({record['end']}) is not after start ({record.get('start') or 0}).")
+        if "channel" in row:
+            row["channel"] = _channel(row["channel"])
+        if "split" in row:
+            row["split"] = row["split"].lower()
+            if row["split"] not in ("train", "test"):
+                raise UserError(f"split is '{record['split']}', but must be train or test.")
+        if "fold" in row:
+            row["fold"] = re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", row["fold"])
+        return row
+
+
+def _channel(cell: str) -> int:
+    if match := re.fullmatch(r"(\d{1,3})([.,]0+)?", cell):
+        return int(match[1])
+    if cell.lower() in SIDES:
+        return SIDES[cell.lower()]
+    raise UserError(f"channel is '{cell}', but must be left, right or a number from 0.")
+
+
+def _decimal_mark(cells: list[str], delimiter: str) -> str | None:
+    """The mark that the file's times use, or None if they could be read either way."""
+    # "1,234" may be a thousand or a fraction; "1,5", "0,250" and "1.234,5" show the mark.
+    telling = (cell for cell in cells if not re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell))
+    marks = {match[1] for cell in telling if (match := re.search(r"([.,])\d+$", cell))}
+    if marks:
+        return marks.pop() if len(marks) == 1 else None
+    if any("," in cell for cell in cells):
+        return "," if delimiter == ";" and not any("." in cell for cell in cells) else None
+    return "."
+
+
+def _seconds(name: str, cell: str, decimal_mark: str | None) -> float:
+    """Reads 83.5, 83,5 and 1:23.5."""
+    text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", cell)
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+        if decimal_mark is None:
+            raise UserError(
+                f"{name} is '{cell}', which may be a fraction or thousands. Write times as 1234.5."
+            )
+        text = text if decimal_mark in text else re.sub("[.,]", "", text)
+    text = re.sub(r"^(\d{1,3})([.,])(\d{3})(?!\2)(?=[.,]\d+$)", r"\1\3", text).replace(",", ".")
+    match = re.fullmatch(r"(?:(?:(\d+):)?(\d+):)?\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d)?)\s*s?", text)
+    if match is None:
+        raise UserError(f"{name} is '{cell}', but must be a time such as 83.5 (seconds) or 1:23.5.")
+    hours, minutes, seconds = (float(part or 0) for part in match.groups())
+    return 3600 * hours + 60 * minutes + seconds

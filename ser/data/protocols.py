@@ -1,0 +1,226 @@
+"""Ways to divide the table into training and test clips. None divides a group, or copies of a recording."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from ser.data.table import SEGMENT_COLUMNS, counts
+from ser.errors import UserError, a_few
+from ser.settings import Configured, ProperFraction, Seed
+
+Folds = Annotated[int, msgspec.Meta(ge=2)]
+
+
+class Fold(NamedTuple):
+    name: str
+    train: np.ndarray  # positions in the table
+    test: np.ndarray
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    words: str
+    folds: list[Fold]
+    notes: list[str] = field(default_factory=list)
+
+    def describe(self, table: pd.DataFrame) -> dict[str, object]:
+        """What is said beside every score. Shared speakers are looked for, not assumed."""
+        speakers = table["speaker"].to_numpy()
+        if any(set(speakers[fold.train]) & set(speakers[fold.test]) - {""} for fold in self.folds):
+            sharing = "speakers are shared"
+        else:
+            sharing = "speakers may be shared" if "" in set(speakers) else "unseen speakers"
+        return {
+            "name": self.name,
+            "folds": len(self.folds),
+            "shares_speakers": sharing != "unseen speakers",
+            "description": f"{self.words}; {sharing}",
+        }
+
+
+class Protocol(Configured):
+    def divide(self, table: pd.DataFrame) -> Split:
+        raise NotImplementedError
+
+    def split(self, table: pd.DataFrame) -> Split:
+        """The table's own `split` or `fold` column decides, if it has one. Refuses too few clips."""
+        sizes = table["label"].value_counts()
+        if len(sizes) < 2 or sizes.min() < 2:
+            raise UserError(
+                "Training needs at least two labels, each with at least two clips. "
+                f"There are: {counts(table['label']) or 'no clips'}."
+            )
+        split = _given_split(table) or self.divide(table)
+        for fold in split.folds:
+            if (labels := table["label"].iloc[fold.train]).nunique() < 2:
+                raise UserError(
+                    f"Fold {fold.name} would train on fewer than two labels ({counts(labels) or 'no clips'}). "
+                    f"Add clips from more speakers. There are: {counts(table['label'])}."
+                )
+        return split
+
+
+class BySpeaker(Protocol):
+    """No speaker on both sides: a fold for each speaker, or `folds` groups of them if there are more."""
+
+    def __init__(self, folds: Folds = 10, seed: Seed = 0) -> None:
+        self.folds, self.seed = folds, seed
+
+    def divide(self, table: pd.DataFrame) -> Split:
+        if (table["speaker"] == "").all():
+            most = min(self.folds, table["label"].value_counts().min(), _units(table).max() + 1)
+            return KFold(max(2, int(most)), self.seed).divide(table)
+        units = _speaker_units(table)
+        count = units.max() + 1
+        if count > self.folds:
+            folds = _folds(_stratified(table, units, self.folds, self.seed))
+            return Split("speaker", f"{len(folds)} folds by speaker", folds)
+        whole = count == table["speaker"].nunique()
+        return Split(
+            "speaker", "each speaker left out" if whole else f"{count} folds by speaker", _folds(units)
+        )
+
+
+class KFold(Protocol):
+    """Random folds with equal shares of each label. Speakers are on both sides, which flatters a score."""
+
+    def __init__(self, folds: Folds = 10, seed: Seed = 0) -> None:
+        self.folds, self.seed = folds, seed
+
+    def divide(self, table: pd.DataFrame) -> Split:
+        units = _units(table)
+        if min(table["label"].value_counts().min(), units.max() + 1) < self.folds:
+            raise UserError(
+                f"{self.folds} folds need as many clips of each label, and as many separate recordings. There "
+                f"are: {counts(table['label'])}, in {units.max() + 1} groups. Lower protocol.folds, or add clips."
+            )
+        folds = _folds(_stratified(table, units, self.folds, self.seed))
+        return Split("kfold", f"{len(folds)} random stratified folds", folds)
+
+
+class Holdout(Protocol):
+    """One split. The share `unused` is on neither side, for papers that set a validation part aside."""
+
+    def __init__(
+        self,
+        test: ProperFraction = 0.2,
+        unused: ProperFraction = 0,
+        unseen_speakers: bool = True,
+        seed: Seed = 0,
+    ) -> None:
+        if test == 0 or test + unused >= 1:
+            raise UserError("protocol.test must be above 0, and with protocol.unused below 1.")
+        self.test, self.unused, self.unseen_speakers, self.seed = test, unused, unseen_speakers, seed
+
+    def divide(self, table: pd.DataFrame) -> Split:
+        by_speaker = self.unseen_speakers and (table["speaker"] != "").any()
+        units = _speaker_units(table) if by_speaker else _units(table)
+        # Units are shuffled, within their label where they have one, and cut at the wanted shares.
+        labels = table["label"].groupby(units)
+        strata = labels.first() if (labels.nunique() == 1).all() else labels.first().map(lambda _: "")
+        shuffled = strata.sample(frac=1, random_state=self.seed)
+        within = shuffled.groupby(shuffled)
+        rank, size = (
+            column.sort_index().to_numpy()[units] for column in (within.cumcount(), within.transform("size"))
+        )
+        tested = np.minimum(np.maximum(1, np.round(self.test * size)), size - 1)
+        unused = np.minimum(np.round(self.unused * size), size - 1 - tested)
+        fold = Fold("1", np.flatnonzero(rank >= tested + unused), np.flatnonzero(rank < tested))
+        if len(fold.test) == 0:
+            raise UserError(
+                f"Too few separate recordings or speakers to hold any out: {counts(table['label'])}."
+            )
+        return Split("holdout", f"one split, {self.test:.0%} held out", [fold])
+
+
+def _units(table: pd.DataFrame, also: Sequence[str] = ()) -> np.ndarray:
+    """(clips,) numbers from 0. Clips have the same one if a group, a copy or a column in `also` links them."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    segment = table[list(SEGMENT_COLUMNS)].notna().any(axis=1)
+    cut_up = table["path"].isin(table["path"][segment])
+    files = table["path"].where(cut_up & (table["group"] == ""), "")
+    rows = pd.Series(np.arange(len(table)), index=table.index)
+    keys = [files, *(table[name] for name in ("group", "content", *also))]
+    firsts = np.concatenate([rows.groupby(key).transform("first").where(key != "", rows) for key in keys])
+    links = coo_array((np.ones(len(firsts)), (np.tile(rows, len(keys)), firsts)), shape=(len(rows),) * 2)
+    return connected_components(links, directed=False)[1]
+
+
+def _speaker_units(table: pd.DataFrame) -> np.ndarray:
+    """Like `_units`, with each speaker whole, numbered in the order of the speakers' names."""
+    if len(missing := table["path"][table["speaker"] == ""]):
+        raise UserError(
+            f"{len(missing)} of {len(table)} clips have no speaker: {a_few(list(missing))}. "
+            "Name them, or use protocol=kfold, whose folds share speakers."
+        )
+    units = _units(table, also=["speaker"])
+    if units.max() == 0:
+        linked = ", linked by groups or duplicates" if table["speaker"].nunique() > 1 else ""
+        raise UserError(
+            f"Testing on unseen speakers needs at least two separate speakers. There are: "
+            f"{counts(table['speaker'])} clips{linked}. Add speakers, or use protocol=kfold."
+        )
+    return pd.factorize(table["speaker"].groupby(units).transform("min"), sort=True)[0]
+
+
+def _stratified(table: pd.DataFrame, units: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """(clips,) each clip's fold, with units whole and labels spread as evenly as that allows."""
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+    labels = pd.factorize(table["label"], sort=True)[0]
+    if np.bincount(labels).max() < folds:
+        raise UserError(f"Too few clips for {folds} folds: {counts(table['label'])}. Lower protocol.folds.")
+    assigned = np.empty(len(table), int)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a rare label misses some folds
+        if units.max() + 1 == len(table):
+            parts = StratifiedKFold(folds, shuffle=True, random_state=seed).split(labels, labels)
+        else:
+            shuffled = np.random.default_rng(seed).permutation(units.max() + 1)[units]
+            parts = StratifiedGroupKFold(folds).split(labels, labels, shuffled)
+        for number, (_, test) in enumerate(parts):
+            assigned[test] = number
+    return assigned
+
+
+def _folds(assigned: np.ndarray) -> list[Fold]:
+    return [
+        Fold(str(number), np.flatnonzero(assigned != value), np.flatnonzero(assigned == value))
+        for number, value in enumerate(np.unique(assigned), start=1)
+    ]
+
+
+def _given_split(table: pd.DataFrame) -> Split | None:
+    given = [name for name in ("split", "fold") if (table[name] != "").any()]
+    if not given:
+        return None
+    if len(given) == 2:
+        raise UserError(
+            "The manifest has both split and fold. Leave one out, as in 'data.columns={fold:null}'."
+        )
+    column, sides = given[0], table[given[0]]
+    if len(missing := table["path"][sides == ""]):
+        raise UserError(
+            f"The {column} column is empty for {a_few(list(missing))}. Fill it in for every clip."
+        )
+    if sides.nunique() < 2:
+        raise UserError(f"The {column} column needs at least two values. It has: {counts(sides)}.")
+    spread = sides.groupby(table["group"]).nunique().drop("", errors="ignore")
+    if divided := list(spread.index[spread > 1]):
+        raise UserError(f"The {column} column divides the groups {a_few(divided)}. Put each on one side.")
+    folds, withheld = [], 0
+    for name in ["test"] if column == "split" else sorted(set(sides), key=lambda name: (len(name), name)):
+        test = sides == name
+        copies = ~test & table["content"].isin(table["content"][test])
+        withheld += copies.sum()
+        folds.append(Fold(name, np.flatnonzero(~test & ~copies), np.flatnonzero(test)))
+    notes = [f"{withheld} copies of test clips were kept out of training."] if withheld else []
+    words = "the manifest's own split" if column == "split" else f"the manifest's own {len(folds)} folds"
+    return Split("given", words, folds, notes)

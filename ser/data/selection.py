@@ -1,0 +1,146 @@
+"""From the clips that a source lists to those that a run uses: labelled, read, and in the wanted subset."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from ser.audio import Recording
+from ser.data.table import Clips, Source, counts, name_of, recordings
+from ser.errors import BadAudio, UserError, unknown
+from ser.progress import track
+from ser.settings import Configured, Count, NonNegative, Positive, Seed
+from ser.threads import side_by_side
+
+GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": "male"}
+
+
+class Selection(Configured):
+    """`label_map` renames or merges labels, and drops those that it maps to None. The rest follows it."""
+
+    def __init__(
+        self,
+        label_map: dict[str, str | None] | list[tuple[str, str | None]] | None = None,
+        emotions: list[str] | None = None,
+        min_seconds: NonNegative | None = None,
+        max_seconds: Positive | None = None,
+        sample: dict[str, Count] | list[tuple[str, Count]] | None = None,
+        sample_per_gender: bool = False,
+        sample_seed: Seed = 0,
+        target: Literal["label", "gender"] = "label",
+        on_bad: Literal["stop", "skip"] = "stop",
+    ) -> None:
+        self.label_map, self.emotions = dict(label_map or {}), emotions
+        self.seconds = (min_seconds or 0, max_seconds or np.inf)
+        self.sample, self.sample_per_gender, self.sample_seed = (
+            dict(sample or {}),
+            sample_per_gender,
+            sample_seed,
+        )
+        self.target, self.on_bad = target, on_bad
+
+    def read(self, source: Source) -> Clips:
+        """The usable clips, in the source's order. Bad ones stop the run, unless `on_bad` is "skip"."""
+        listed = source.clips()
+        notes = list(listed.notes)
+        table = self._labelled(listed.table, notes)
+        table, bad = _measure(table)
+        if bad and self.on_bad == "stop":
+            raise UserError(f"{describe_bad(bad)}\nFix or remove them, or set data.on_bad=skip.")
+        within = table["seconds"].between(*self.seconds)
+        if not within.all():
+            notes.append(f"Left out {(~within).sum()} clips outside data.min_seconds and data.max_seconds.")
+        table = self._sampled(table[within])
+        if self.target == "gender":
+            if (table["gender"] == "").any():
+                raise UserError("data.target=gender needs every clip's gender, as female or male.")
+            table = table.assign(label=table["gender"])
+        return Clips(table.reset_index(drop=True), notes, bad)
+
+    def _labelled(self, table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+        if unlabelled := (table["label"] == "").sum():
+            notes.append(f"Left out {unlabelled} clips without a label.")
+        table = table[table["label"] != ""]
+        _require_labels("data.label_map", self.label_map, table)
+        labels = table["label"].map(lambda label: self.label_map.get(label, label) or "")
+        if dropped := (labels == "").sum():
+            notes.append(f"data.label_map dropped {dropped} clips.")
+        genders = table["gender"].map(lambda cell: GENDERS.get(cell.lower(), cell.lower()))
+        table = table.assign(label=labels, gender=genders.where(genders.isin(GENDERS.values()), ""))
+        table = table[labels != ""]
+        for setting, wanted in (("data.emotions", self.emotions), ("data.sample", self.sample)):
+            if wanted:
+                _require_labels(setting, wanted, table)
+                table = table[table["label"].isin(list(wanted))]
+        for column in ("label", "speaker", "group", "fold"):
+            _refuse_near_twins(column, table[column].unique())
+        return table
+
+    def _sampled(self, table: pd.DataFrame) -> pd.DataFrame:
+        if not self.sample:
+            return table
+        random = np.random.default_rng(self.sample_seed)
+        chosen: list[int] = []
+        for gender in ("female", "male") if self.sample_per_gender else (None,):
+            pool = table[table["gender"] == gender] if gender else table
+            for label, count in sorted(self.sample.items()):
+                rows = pool.index[pool["label"] == label]
+                if len(rows) < count:
+                    raise UserError(
+                        f"data.sample asks for {count} {gender or 'usable'} clips of {label}. "
+                        f"There are: {counts(pool['label']) or 'none'}."
+                    )
+                chosen.extend(random.choice(rows, count, replace=False))
+        return table.loc[sorted(chosen)]
+
+
+def describe_bad(bad: dict[str, str]) -> str:
+    return "\n".join([f"{len(bad)} clips cannot be used:", *(f"  {name} {why}" for name, why in bad.items())])
+
+
+def _require_labels(setting: str, labels: Iterable[str], table: pd.DataFrame) -> None:
+    present = set(table["label"])
+    for label in labels:
+        if label not in present:
+            raise UserError(f"{setting}: {unknown('label', label, present)}")
+
+
+def _refuse_near_twins(column: str, names: Iterable[str]) -> None:
+    """Two spellings of one label would split a class, and two of one speaker would leak."""
+    spellings = defaultdict(list)
+    for name in names:
+        key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        spellings[key if column == "label" or not key.isdecimal() else str(int(key))].append(name)
+    for first, *others in spellings.values():
+        if others:
+            merge = (
+                f", or merge them with 'data.label_map={{{others[0]}:{first}}}'" if column == "label" else ""
+            )
+            raise UserError(
+                f"The {column}s '{first}' and '{others[0]}' differ only in letter case or spelling. "
+                f"Give them one name or clearly different ones{merge}."
+            )
+
+
+def _measure(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Decode every clip: the good rows, with `content` and `seconds`, and what is wrong with the others."""
+    bad = {}
+
+    def measure(recording: Recording) -> tuple[str, float] | BadAudio:
+        try:
+            sound = recording.read()
+        except BadAudio as error:
+            return error.with_traceback(None)
+        return sound.content, sound.seconds
+
+    clips = recordings(table)
+    measured = []
+    for clip, result in zip(clips, track(side_by_side(measure, clips), len(clips), "Reading"), strict=True):
+        if isinstance(result, BadAudio):
+            bad[name_of(clip)] = str(result)
+        measured.append(("", 0.0) if isinstance(result, BadAudio) else result)
+    table = table.assign(content=[row[0] for row in measured], seconds=[row[1] for row in measured])
+    return table[table["content"] != ""], bad

@@ -1,0 +1,1 @@
+"""Held-out predictions to metrics, tables and W&B."""

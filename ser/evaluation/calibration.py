@@ -1,0 +1,23 @@
+"""One temperature, so that a saved model's probabilities mean what they say. It changes no prediction."""
+
+import torch
+from torch import Tensor
+
+BISECTIONS = 50
+LOG_RANGE = 12.0  # temperatures from e^-12 to e^12
+
+
+def fit_temperature(scores: Tensor, labels: Tensor) -> float:
+    """The temperature at which the mean confidence in held-out `scores` (clips, classes) is their accuracy.
+
+    Confidence falls as the temperature rises, so bisection finds it. Unlike the likelihood's optimum, it
+    is not swayed by a few wild scores, nor by a class that a training fold lacked.
+    """
+    # Laplace's rule keeps a faultless cross-validation from promising certainty.
+    accuracy = ((scores.argmax(dim=1) == labels).sum() + 1) / (len(labels) + 2)
+    low, high = torch.tensor([-LOG_RANGE, LOG_RANGE], dtype=torch.float64)
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        confidence = (scores / middle.exp()).softmax(dim=1).amax(dim=1).mean()
+        low, high = (middle, high) if confidence > accuracy else (low, middle)
+    return middle.exp().item()

@@ -1,0 +1,39 @@
+"""Where files go, and writing them whole or not at all."""
+
+import os
+import uuid
+from pathlib import Path
+
+import platformdirs
+
+from ser.errors import UserError
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("SER_DATA") or platformdirs.user_data_dir("ser")).expanduser()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SER_CACHE") or platformdirs.user_cache_dir("ser")).expanduser()
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot create the folder {folder}: {error.strerror}.") from None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Readers, and other writers, see the old file or the new one, even if this process is killed."""
+    make_folder(path.parent)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        try:
+            draft.write_bytes(content)
+            draft.replace(path)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,84 @@
+"""A run's folder. `results.json` is written last, so a folder that has it holds a finished run."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ser.errors import UserError
+from ser.files import make_folder, write_whole
+from ser.progress import say
+
+RESULTS, PREDICTIONS, MODEL = "results.json", "predictions.csv", "model.safetensors"
+RESULTS_VERSION = 1
+
+
+def read_results(path: Path) -> dict[str, Any]:
+    try:
+        results = json.loads(path.read_bytes())
+        version = int(results["format_version"])
+        missing = {"id", "heads", "primary", "protocol", "data", "settings"} - results.keys()
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged, or is not the results of a run.") from None
+    if version > RESULTS_VERSION:
+        raise UserError(f"{path} has format version {version}, from a newer release. Upgrade ser.")
+    if missing:
+        raise UserError(f"{path} is damaged: it lacks {', '.join(sorted(missing))}.")
+    return results
+
+
+class RunFolder:
+    def __init__(self, path: Path, run_id: str) -> None:
+        self.path, self.id = path, run_id
+        self.work = path / ".unfinished" / run_id  # what a killed run goes on from
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps other jobs out of the folder."""
+        make_folder(self.path)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            say(f"Waiting for another job that is writing {self.path}")
+            lock.acquire()
+        except OSError as error:
+            raise UserError(f"Cannot write in {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def finished(self) -> dict[str, Any] | None:
+        """This run's results, if it has been done. Another run's folder is refused."""
+        outputs = {name for name in (RESULTS, PREDICTIONS, MODEL) if (self.path / name).exists()}
+        if RESULTS in outputs:
+            results = read_results(self.path / RESULTS)
+            ours = results["id"] == self.id
+            if ours and len(outputs) == 3:
+                return results
+        else:
+            ours = self.work.is_dir() or not (outputs or any(self.work.parent.glob("*/*")))
+        if not ours:
+            raise UserError(
+                f"{self.path} holds another run: its settings or clips differ. "
+                "Choose another output_dir, or set overwrite=true."
+            )
+        return None
+
+    def write(self, results: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
+        """Whatever the folder held stays until all the new files are on the disk."""
+        files = {
+            **files,
+            RESULTS: json.dumps(results, indent=1, ensure_ascii=False).encode(errors="backslashreplace"),
+        }
+        for name, content in files.items():
+            write_whole(self.work / name, content)
+        (self.path / RESULTS).unlink(missing_ok=True)
+        for name in files:
+            (self.work / name).replace(self.path / name)
+        shutil.rmtree(self.work.parent)

@@ -1,0 +1,141 @@
+"""Features, stages and a head as one module. Cross-validation and prediction run the same object."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ser.errors import UserError
+from ser.frames import Value
+from ser.parts import Feature, Form, Head, NetworkStage, Part, Stage, TrainingRows
+
+_WORDS = {
+    "vector": "one vector a clip",
+    "map": "a two-dimensional map",
+    "frames": "a sequence of frames",
+    "logits": "the output of a trained network",
+}
+
+
+def _refuse(part: str, takes: Sequence[Form], given: Form) -> UserError:
+    needs = " or ".join(_WORDS[form] for form in takes)
+    return UserError(f"{part} needs {needs}, but this method gives it {_WORDS[given]}.")
+
+
+def _form_after(stages: Sequence[Stage], form: Form) -> Form:
+    for stage in stages:
+        if form not in stage.takes and not (form == "map" and "vector" in stage.takes):
+            raise _refuse(f"The stage {type(stage).__name__}", stage.takes, form)
+        form = stage.gives or (form if form in stage.takes else "vector")
+    return form
+
+
+def _as_vectors(value: Value) -> Value:
+    return value.flatten(1) if isinstance(value, Tensor) else value
+
+
+class Trunk(Part, kind="trunk"):
+    """Everything fitted that heads share: each branch's stages, then those on the joined branches."""
+
+    def __init__(self, branches: dict[str, list[Stage]], stages: list[Stage]) -> None:
+        super().__init__()
+        self.names = list(branches)
+        self.branches = nn.ModuleList(nn.ModuleList(chain) for chain in branches.values())
+        self.stages = nn.ModuleList(stages)
+
+    def forms(self, features: Mapping[str, Feature]) -> list[Form]:
+        """The forms that a head can take from this trunk, the main one first. Refuses what cannot work."""
+        chains, stages = self.settings["branches"], self.settings["stages"]
+        forms = {name: _form_after(chains[name], features[name].gives) for name in self.names}
+        for name, form in forms.items():
+            if form == "frames" and len(forms) > 1:
+                raise _refuse(f"Joining the branch '{name}' to others", ["vector"], form)
+        form = _form_after(stages, forms[self.names[0]] if len(forms) == 1 else "vector")
+        form = "vector" if form == "map" else form
+        return [form, "logits"] if any(isinstance(m, NetworkStage) for m in self.modules()) else [form]
+
+    def forward(self, features: Mapping[str, Value], fit: TrainingRows | None = None) -> dict[Form, Value]:
+        """Each branch's feature -> what heads take, by form. Given training rows, it fits as it goes."""
+        outputs: dict[Form, Value] = {}
+
+        def through(stages: nn.ModuleList, value: Value) -> Value:
+            for stage in stages:
+                assert isinstance(stage, Stage)
+                value = value if "map" in stage.takes else _as_vectors(value)
+                if fit is not None:
+                    with torch.enable_grad():
+                        stage.fit(value, fit)
+                    stage.eval()
+                value = stage(value)
+                if isinstance(stage, NetworkStage):
+                    assert isinstance(value, Tensor)
+                    outputs["logits"] = stage.logits(value)
+            return value
+
+        ends: list = [
+            through(chain, features[name])  # type: ignore[arg-type]
+            for name, chain in zip(self.names, self.branches, strict=True)
+        ]
+        joined = ends[0] if len(ends) == 1 else torch.cat([_as_vectors(end) for end in ends], dim=1)  # type: ignore[misc]
+        value = _as_vectors(through(self.stages, joined))
+        if isinstance(value, Tensor):
+            return outputs | {"vector": value.float()}
+        return outputs | {"frames": value}
+
+
+class Pipeline(Part, kind="pipeline"):
+    """Waveforms to one score for each of `labels`."""
+
+    def __init__(self, features: dict[str, Feature], trunk: Trunk, head: Head, labels: list[str]) -> None:
+        super().__init__()
+        self.names = list(features)
+        self.features = nn.ModuleList(features.values())
+        self.trunk, self.head, self.labels = trunk, head, labels
+
+    def forward(self, waves: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """(clips, samples) at 16 kHz -> (clips, labels)."""
+        values = (feature(waves, lengths) for feature in self.features)
+        return self.classify(dict(zip(self.names, values, strict=True)))
+
+    def classify(self, features: Mapping[str, Value]) -> Tensor:
+        """Each branch's feature -> (clips, labels)."""
+        return self.head(self.trunk(features)[self.head.takes]).double()
+
+
+@dataclass(frozen=True)
+class Method:
+    """An unfitted recipe: features, one trunk, and the heads to compare on it. The first is primary."""
+
+    features: dict[str, Feature]
+    trunk: Trunk
+    heads: dict[str, Head]
+
+    def __post_init__(self) -> None:
+        if not self.features or not self.heads:
+            raise UserError("A method needs at least one branch and one head.")
+        forms = self.trunk.forms(self.features)
+        for name, head in self.heads.items():
+            if head.takes not in forms:
+                raise _refuse(f"The head '{name}'", [head.takes], forms[0])
+
+    @property
+    def primary(self) -> str:
+        return next(iter(self.heads))
+
+    @torch.no_grad()
+    def fit(
+        self, features: Mapping[str, Value], rows: TrainingRows, heads: Sequence[str]
+    ) -> dict[str, Pipeline]:
+        """A newly fitted pipeline for each of `heads`. They share one trunk."""
+        device = rows.labels.device
+        trunk = copy.deepcopy(self.trunk).to(device)
+        encoded = trunk(features, fit=rows)
+        pipelines = {}
+        for name in heads:
+            head = copy.deepcopy(self.heads[name]).to(device)
+            with torch.enable_grad():
+                head.fit(encoded[head.takes], rows)
+            pipelines[name] = Pipeline(self.features, trunk, head, list(rows.classes)).eval()
+        return pipelines

@@ -1,0 +1,89 @@
+"""The main paper's network: two convolutions and two dense layers, from a map to a short vector."""
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from ser.layers import Dropout, initialise
+from ser.parts import NetworkStage, TrainingRows
+from ser.settings import Count, NonNegative, Positive, ProperFraction
+
+CHUNK = 32  # clips at a time in `forward`, so that the activations stay in the processor's cache
+
+
+class CNN(NetworkStage, kind="cnn"):
+    """(clips, height, width) -> (clips, outputs), trained through a linear softmax layer."""
+
+    takes = ("map",)
+    sizes: Tensor  # height, width, classes
+
+    def __init__(
+        self,
+        filters: Count = 32,
+        hidden: Count = 128,
+        outputs: Count = 50,
+        dropout: ProperFraction = 0.3,
+        epochs: Count = 30,
+        batch_size: Count = 32,
+        learning_rate: Positive = 3e-3,
+        weight_decay: NonNegative = 1e-2,
+    ) -> None:
+        super().__init__()
+        self.filters, self.hidden, self.outputs, self.dropout = filters, hidden, outputs, dropout
+        self.epochs, self.batch_size = epochs, batch_size
+        self.optimiser = partial(torch.optim.AdamW, lr=learning_rate, weight_decay=weight_decay, fused=True)
+
+    def build(self) -> None:
+        *shape, classes = self.sizes.tolist()
+        layers: list[nn.Module] = []
+        for channels, kernel in ((1, 5), (self.filters, 3)):
+            # An axis is padded only if it would otherwise leave nothing to pool.
+            padding = [0 if size > kernel else kernel // 2 for size in shape]
+            shape = [size + 2 * pad - kernel + 1 for size, pad in zip(shape, padding, strict=True)]
+            pool = [min(2, size) for size in shape]
+            shape = [size // by for size, by in zip(shape, pool, strict=True)]
+            layers += [
+                nn.Conv2d(channels, self.filters, kernel, padding=(padding[0], padding[1]), bias=False),
+                nn.MaxPool2d((pool[0], pool[1])),  # first, so that the rest works on a quarter
+                nn.BatchNorm2d(self.filters),
+                nn.ReLU(inplace=True),
+            ]
+        self.encoder = nn.Sequential(
+            *layers,
+            nn.Flatten(),
+            Dropout(self.dropout),
+            nn.Linear(self.filters * shape[0] * shape[1], self.hidden),
+            nn.ReLU(inplace=True),
+            Dropout(self.dropout),
+            nn.Linear(self.hidden, self.outputs),
+        )
+        self.classifier = nn.Linear(self.outputs, classes)
+        # In float32 a clip's outputs vary with its batch, by enough to cross a quantiser's level.
+        self.to(self.sizes.device, torch.float64)
+
+    def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
+        from ser.training import train
+
+        self.keep(sizes=torch.tensor([*inputs.shape[1:], len(rows.classes)], device=inputs.device))
+        self.build()
+        network = nn.Sequential(self.encoder, self.classifier).float()
+        initialise(network, rows.generator(inputs.device))
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        train(
+            "cnn",
+            network,
+            inputs.float()[:, None],
+            rows,
+            epochs=self.epochs,
+            batch_size=self.batch_size,
+            optimiser=self.optimiser,
+            one_cycle=True,
+        )
+        network.double()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.cat([self.encoder(chunk.double()[:, None]) for chunk in inputs.split(CHUNK)])
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return self.classifier(outputs)
