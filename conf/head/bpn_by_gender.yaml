@@ -1,6 +1,3 @@
-defaults:
-  - bpn_vote@expert
-  - threshold@router
-  - _self_
-
 _target_: ser.heads.by_gender.ByGender
+expert: ${head.bpn_vote}
+router: ${head.threshold}

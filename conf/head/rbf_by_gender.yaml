@@ -1,6 +1,3 @@
-defaults:
-  - rbf_vote@expert
-  - threshold@router
-  - _self_
-
 _target_: ser.heads.by_gender.ByGender
+expert: ${head.rbf_vote}
+router: ${head.threshold}
