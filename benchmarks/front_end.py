@@ -18,7 +18,8 @@ SAME_RESOLUTION = {"sr": SAMPLE_RATE, "hop_length": HOP, "fmin": 100, "n_bins": 
 def forward(module: torch.nn.Module, waves: torch.Tensor) -> float:
     """CPU seconds, as one batch or clip by clip, whichever is faster."""
     with torch.no_grad():
-        return min(cpu_seconds(lambda: module(waves)), cpu_seconds(lambda: list(map(module, waves.split(1)))))
+        ways = (lambda: module(waves), lambda: list(map(module, waves.split(1))))
+        return min(cpu_seconds(way, repeats=10) for way in ways)
 
 
 def forward_and_backward(module: torch.nn.Module, waves: torch.Tensor) -> float:
@@ -47,6 +48,7 @@ def main() -> None:
         "from naplib.features import auditory_spectrogram",
         f"for clip in clips: auditory_spectrogram(clip, {SAMPLE_RATE}, frame_len=1, tc=4)",
         clips.astype(float),
+        repeats=10,
     )
     report("Features", forward(SpectroTemporalModulation(), waves), peers)
 

@@ -20,7 +20,7 @@ from ser.features.modulation import RATES, GaborModulation
 
 FRONT_ENDS = [AuditorySpectrogram, SpectroTemporalModulation]
 WIDE = {"low": 75, "high": 7000}
-SMALL = {"low": 400, "high": 900, "channels": 4}
+SMALL = {"low": 400, "high": 1000, "channels": 4}  # at 1,000 Hz, some coefficients are zero
 
 
 def noise(*shape, dtype=torch.float32):
@@ -221,7 +221,8 @@ def test_silence_and_tiny_clips_give_finite_values_and_gradients(front_end, samp
     assert not gradients[0][:, samples:].any()
 
 
-def test_gradients_of_the_waveform_and_every_parameter():
+@pytest.mark.parametrize("spread", [0, 0.1])
+def test_gradients_of_the_waveform_and_every_parameter(spread):
     module = SpectroTemporalModulation(**SMALL, rates=(64.0, 200.0), trainable=True).double()
     names, parameters = zip(*module.named_parameters(), strict=True)
     assert len(names) == 4
@@ -229,7 +230,7 @@ def test_gradients_of_the_waveform_and_every_parameter():
     def log_energies(waves, *values):
         return functional_call(module, dict(zip(names, values, strict=True)), (waves, [150, 99])).log()
 
-    inputs = [noise(2, 150, dtype=torch.float64), *(noise(len(p)).double() / 10 for p in parameters)]
+    inputs = [noise(2, 150, dtype=torch.float64), *(spread * noise(len(p)).double() for p in parameters)]
     assert torch.autograd.gradcheck(
         log_energies, [x.requires_grad_() for x in inputs], eps=1e-7, fast_mode=True
     )

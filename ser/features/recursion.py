@@ -63,4 +63,5 @@ def _starting_states(ends: Tensor, leap: Tensor) -> Tensor:
 
 
 def _weights(matrix: Tensor, signals: Tensor) -> Tensor:
-    return matrix.where(matrix.abs() > NEGLIGIBLE, 0).to(signals.dtype)
+    # Subtracted, not masked: a weight that happens to be zero still has a gradient.
+    return (matrix - matrix.detach().where(matrix.abs() < NEGLIGIBLE, 0)).to(signals.dtype)

@@ -8,6 +8,7 @@ import math
 import operator
 import platform
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,9 @@ WORDS = 8  # 64-bit integers in a vector
 _INT = ir.IntType(32)
 
 # Kernels allocate nothing, so they do without numba's reference counting, which is slow in inner loops.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-kernel = njit(nogil=True, cache=True, **_OPTIONS)
-inlined = njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
+_compile: Any = partial(njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+kernel = _compile(nogil=True, cache=True)
+inlined = _compile(forceinline=True, no_cpython_wrapper=True)
 intrinsic: Any = extending.intrinsic  # whose annotations forget that callers pass no typing context
 
 
