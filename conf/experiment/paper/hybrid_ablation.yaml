@@ -1,6 +1,6 @@
 # @package _global_
 # Each family alone against all three, with and without correlation analysis and Fisher's discriminant.
-defaults: [hybrid, _self_]
+defaults: [paper/hybrid, _self_]
 
 hydra:
   sweeper:
