@@ -1,6 +1,6 @@
 # @package _global_
 # The three representations. A test set has only 48 clips, so the split is repeated.
-defaults: [vq_subset, _self_]
+defaults: [paper/vq_subset, _self_]
 
 hydra:
   mode: MULTIRUN

@@ -1,6 +1,6 @@
 # @package _global_
 # Every combination of two or more tracks. Add method=vq_frames or vq_baseline for the other representations.
-defaults: [vq_subset, _self_]
+defaults: [paper/vq_subset, _self_]
 
 hydra:
   mode: MULTIRUN
