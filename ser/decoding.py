@@ -87,9 +87,10 @@ def _with_ffmpeg(path: Path, start: float) -> Iterator[Block]:
             fifo, to_float = av.AudioFifo(), av.AudioResampler(format="flt")
             end = 0.0
             for frame in container.decode(stream):
+                time = frame.time or 0
                 if position is None:
-                    position = round((frame.time - origin) * frame.sample_rate)
-                end = (frame.time or 0) + frame.samples / frame.sample_rate
+                    position = round((time - origin) * frame.sample_rate)
+                end = time + frame.samples / frame.sample_rate
                 frame.pts = None
                 for converted in to_float.resample(frame):
                     fifo.write(converted)

@@ -11,6 +11,7 @@ FREQUENCIES = np.fft.rfftfreq(FRAME, 1 / SAMPLE_RATE)
 VOICE_BAND = (FREQUENCIES >= 200) & (FREQUENCIES <= 3400)
 ABOVE_TELEPHONE = FREQUENCIES >= 4400
 TELEPHONE_RATIO = 1e-5  # of the power above the telephone band to that inside it
+ROUNDING_NOISE = 2.0**-30 / 6  # above the telephone band, of 16-bit samples with dither, and a margin
 AUDIBLE = 1e-8  # power in the voice band: 80 dB under full scale
 RISE = 4.0  # speech stands 6 dB over its own quiet frames, which steady noise does not
 SPEECH_FRAMES = 8  # a quarter of a second
@@ -43,5 +44,6 @@ def has_speech(wave: np.ndarray) -> bool:
 
 
 def is_telephone_band(wave: np.ndarray) -> bool:
-    spectrum = _powers(wave).sum(axis=0)
-    return bool(spectrum[ABOVE_TELEPHONE].sum() < TELEPHONE_RATIO * spectrum[VOICE_BAND].sum())
+    powers = _powers(wave)
+    above = powers[:, ABOVE_TELEPHONE].sum() - ROUNDING_NOISE * len(powers)
+    return bool(above < TELEPHONE_RATIO * powers[:, VOICE_BAND].sum())

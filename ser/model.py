@@ -77,9 +77,8 @@ class Model:
         ]
 
     def cells(self, answer: Answer, timeline: bool) -> list[Any]:
-        if answer.probabilities is None:
-            verdict = [None] * (1 + len(self.labels))
-        else:
+        verdict: list[Any] = [None] * (1 + len(self.labels))
+        if answer.probabilities is not None:
             verdict = [self.labels[answer.probabilities.argmax()], *answer.probabilities.tolist()]
         return [answer.path, *[answer.start, answer.end] * timeline, *verdict, answer.error]
 

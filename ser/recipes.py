@@ -2,21 +2,24 @@
 
 import hashlib
 import importlib
+import inspect
 import json
 import pkgutil
+import re
 import sys
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ser.audio import Sound
 from ser.errors import UserError
 from ser.parts import KINDS, Part
 from ser.settings import Configured
 
 PACKAGE = Path(__file__).parent
-# All of our code that a feature's value can depend on.
-FEATURE_CODE = ("features", "kernels", "audio.py", "decoding.py", "frames.py")
+# Imported by features, but no value depends on them.
+PLUMBING = {"ser.errors", "ser.parts", "ser.progress", "ser.settings", "ser.threads"}
 
 
 def is_ours(cls: type) -> bool:
@@ -100,7 +103,23 @@ def feature_digest(feature: Part) -> str | None:
     if (own := users_code(feature)) is None:
         return None
     tensors = [hashlib.sha256(t.cpu().numpy().tobytes()).hexdigest() for t in feature.state_dict().values()]
-    return digest(describe(feature), tensors, own, [_code_digest(PACKAGE / name) for name in FEATURE_CODE])
+    classes = {cls for module in feature.modules() for cls in type(module).__mro__}
+    # A user's class may call any of our modules.
+    ours = _with_imports({cls.__module__ for cls in classes if is_ours(cls)}) if not own else [PACKAGE]
+    resampling = inspect.getsource(Sound.wave)
+    return digest(describe(feature), tensors, own, resampling, [_code_digest(path) for path in ours])
+
+
+def _with_imports(modules: set[str]) -> list[Path]:
+    """The files of our modules, and of all that they import, so that other changes keep the cache."""
+    files: dict[str, Path] = {}
+    while pending := modules - files.keys() - PLUMBING:
+        for name in pending:
+            files[name] = PACKAGE.parent.joinpath(*name.split(".")).with_suffix(".py")
+            source = files[name].read_text("utf-8") if files[name].exists() else ""
+            for package, names in re.findall(r"from (ser\.[\w.]+) import (\([^)]*|.*)", source):
+                modules |= {package, *(f"{package}.{each}" for each in re.findall(r"\w+", names))}
+    return sorted(path for path in files.values() if path.exists())
 
 
 def _code_digest(root: Path) -> str:

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Self
 
@@ -28,8 +29,8 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
 
 
 @cache
-def _signature(cls: type) -> inspect.Signature:
-    signature = inspect.signature(cls.__init__)  # type: ignore[misc]
+def _signature(constructor: Callable) -> inspect.Signature:
+    signature = inspect.signature(constructor)
     return signature.replace(parameters=list(signature.parameters.values())[1:])
 
 
@@ -39,7 +40,7 @@ class Configured:
     settings: dict[str, Any]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        signature = _signature(cls)
+        signature = _signature(cls.__init__)
         parameters = signature.parameters
         if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
             for name in kwargs.keys() - parameters.keys():

@@ -11,7 +11,7 @@ branches:
     stages:
       log:
         _target_: ser.stages.scaling.Log
-        floor: 1e-10
+        floor: 1e-12 # below all but a thousandth of real cells
       scale:
         _target_: ser.stages.scaling.Standardise
       cnn:

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 
 from ser import modelfile
+from ser.evaluation.summary import describe_data
 from ser.model import Model, out_of_band_warning
 from ser.spreadsheet import to_csv
 
@@ -35,13 +36,13 @@ def _write_row(cells: Iterable[object]) -> None:
 def info(arguments: Namespace) -> int:
     about = modelfile.read_info(arguments.model)
     data, scores = about["data"], about["scores"]
-    speakers = f"{data['speakers']} speakers" if data["speakers"] else "speakers unknown"
+    band = "wide-band" if about["wide_band"] else "telephone-band"
     lines = {
         "labels": ", ".join(f"{label} ({data['labels'][label]} clips)" for label in about["labels"]),
         "method": f"{about['method']}, with the head {about['head']}",
-        "trained on": f"{data['name']}: {data['clips']} {'synthetic ' * data['synthetic']}clips, "
-        f"{data['seconds'] / 60:.1f} minutes, {speakers}, {'wide' if about['wide_band'] else 'telephone'}-band",
-        "score": f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy ({about['protocol']['description']})",
+        "trained on": f"{describe_data(data)}, {data['seconds'] / 60:.1f} minutes, {band}",
+        "score": f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy",
+        "protocol": about["protocol"]["description"],
         "made by": f"ser {about['versions']['ser']}, run {about['run']}",
     }
     print("\n".join(f"{name:<11} {text}" for name, text in lines.items()))

@@ -37,7 +37,7 @@ class Catalogue:
         }
 
     def register(self) -> None:
-        """Store `experiment=<data>_<method>` for every pair, and `head`, which holds every head's settings."""
+        """Store `experiment=<data>_<method>` for every pair, and every head's settings under `head`."""
         store = ConfigStore.instance()
         for name, (data, method) in self.pairs.items():
             defaults = [{"override /data": data}, {"override /method": method}]

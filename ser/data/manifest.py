@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ser.audio import SUFFIXES
 from ser.data.table import SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table
 from ser.errors import UserError, unknown
 from ser.spreadsheet import from_csv, read_text
@@ -61,6 +62,15 @@ class Manifest(Source):
                     f"Put quotes around a value that holds {delimiter!r}."
                 )
             records[number] = {name: cells[place] for name, place in places.items()}
+            # A note may have several lines, but not ones that list clips.
+            later_lines = [text.lower() for cell in cells for text in cell.splitlines()[1:]]
+            if any(len(cell.splitlines()) > 1 for cell in records[number].values()) or any(
+                delimiter in text and suffix in text for text in later_lines for suffix in SUFFIXES
+            ):
+                raise UserError(
+                    f"{self.path}, row {number}, runs over several lines. "
+                    "Look for a quotation mark that is not closed."
+                )
         times = [record.get(name, "") for record in records.values() for name in ("start", "end")]
         mark = _decimal_mark(times, delimiter)
         rows = []
@@ -98,8 +108,6 @@ class Manifest(Source):
         }
         if "path" not in row:
             raise UserError(f"the label '{row['label']}' has no path.")
-        if any("\n" in cell or "\r" in cell for cell in row.values()):
-            raise UserError("a cell runs over several lines. Look for a quotation mark that is not closed.")
         row["path"] = self.path.parent / re.sub(
             r"^~(?=/)", lambda _: str(Path.home()), row["path"].replace("\\", "/")
         )

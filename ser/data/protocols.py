@@ -49,7 +49,7 @@ class Protocol(Configured):
         raise NotImplementedError
 
     def split(self, table: pd.DataFrame) -> Split:
-        """The table's own `split` or `fold` column decides, if it has one. Refuses too few clips."""
+        """The table's own `split` or `fold` column decides, if it has one."""
         sizes = table["label"].value_counts()
         if len(sizes) < 2 or sizes.min() < 2:
             raise UserError(
@@ -60,14 +60,14 @@ class Protocol(Configured):
         for fold in split.folds:
             if (labels := table["label"].iloc[fold.train]).nunique() < 2:
                 raise UserError(
-                    f"Fold {fold.name} would train on fewer than two labels ({counts(labels) or 'no clips'}). "
+                    f"Fold {fold.name} would train on under two labels ({counts(labels) or 'no clips'}). "
                     f"Add clips from more speakers. There are: {counts(table['label'])}."
                 )
         return split
 
 
 class BySpeaker(Protocol):
-    """No speaker on both sides: a fold for each speaker, or `folds` groups of them if there are more."""
+    """No speaker on both sides: a fold for each speaker, or `folds` groups if there are more."""
 
     def __init__(self, folds: Folds = 10, seed: Seed = 0) -> None:
         self.folds, self.seed = folds, seed
@@ -97,8 +97,9 @@ class KFold(Protocol):
         units = _units(table)
         if min(table["label"].value_counts().min(), units.max() + 1) < self.folds:
             raise UserError(
-                f"{self.folds} folds need as many clips of each label, and as many separate recordings. There "
-                f"are: {counts(table['label'])}, in {units.max() + 1} groups. Lower protocol.folds, or add clips."
+                f"{self.folds} folds need as many clips of each label, and as many separate recordings. "
+                f"There are: {counts(table['label'])}, in {units.max() + 1} groups. "
+                "Lower protocol.folds, or add clips."
             )
         folds = _folds(_stratified(table, units, self.folds, self.seed))
         return Split("kfold", f"{len(folds)} random stratified folds", folds)
@@ -140,7 +141,7 @@ class Holdout(Protocol):
 
 
 def _units(table: pd.DataFrame, also: Sequence[str] = ()) -> np.ndarray:
-    """(clips,) numbers from 0. Clips have the same one if a group, a copy or a column in `also` links them."""
+    """(clips,) numbers from 0. Clips that a group, a copy or a column in `also` links share one."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

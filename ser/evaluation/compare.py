@@ -9,7 +9,7 @@ from typing import Any
 
 from ser import progress
 from ser.errors import UserError
-from ser.evaluation.summary import percent
+from ser.evaluation.summary import describe_data, percent
 from ser.outputs import RESULTS, read_results
 
 Results = Mapping[str, Any]
@@ -17,7 +17,7 @@ SEEDS = ("seed", "protocol.seed", "data.sample_seed")
 
 
 def find_runs(folders: Iterable[Path]) -> list[Results]:
-    runs = {}
+    runs: dict[str, Results] = {}
     for folder in folders:
         paths = [folder] if folder.is_file() else sorted(folder.rglob(RESULTS))
         if not paths:
@@ -53,7 +53,7 @@ def comparison(runs: Sequence[Results]) -> str:
             for method, head, scores in rows
         ]
         data = peers[0]["data"]
-        title = f"{data['name']}, {data['clips']} {'synthetic ' * data['synthetic']}clips ({', '.join(data['labels'])})"
+        title = f"{describe_data(data)} ({', '.join(data['labels'])})"
         table = progress.table(
             ("method", "head", "runs", "UAR %", "accuracy %", "F1 %"), cells, text_columns=2
         )
@@ -79,7 +79,7 @@ def _grouped(runs: Iterable[Results], key: Callable[[Results], Any]) -> list[lis
 
 
 def _flat(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

@@ -10,10 +10,13 @@ def percent(fraction: float) -> str:
     return f"{100 * fraction:.1f}"
 
 
-def run_summary(results: Mapping[str, Any]) -> str:
-    data = results["data"]
+def describe_data(data: Mapping[str, Any]) -> str:
     speakers = f" of {data['speakers']} speakers" if data["speakers"] else ""
-    title = f"{results['method']} on {data['name']}, {data['clips']} {'synthetic ' * data['synthetic']}clips{speakers}"
+    return f"{data['name']}, {data['clips']} {'synthetic ' * data['synthetic']}clips{speakers}"
+
+
+def run_summary(results: Mapping[str, Any]) -> str:
+    title = f"{results['method']} on {describe_data(results['data'])}"
     rows = [
         (
             name + " *" * (name == results["primary"]),

@@ -69,7 +69,7 @@ class CNN(NetworkStage, kind="cnn"):
         self.build()
         network = nn.Sequential(self.encoder, self.classifier).float()
         initialise(network, rows.generator(inputs.device))
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
         train(
             "cnn",
             network,

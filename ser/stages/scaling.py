@@ -14,7 +14,7 @@ class Log(Stage, kind="log"):
     takes = ("vector", "map")
     gives = None
 
-    def __init__(self, floor: Positive = 1e-10) -> None:
+    def __init__(self, floor: Positive = 1e-12) -> None:
         super().__init__()
         self.floor = floor
 

@@ -1,6 +1,6 @@
 # @package _global_
 # The paper kept 2,126 clips, which takes a cut near 2.2 s and not its stated 1 s.
-defaults: [stm_shemo, _self_]
+defaults: [paper/stm_shemo, _self_]
 
 data:
   min_seconds: 2.2

@@ -1,5 +1,5 @@
 # @package _global_
-defaults: [stm_shemo, _self_]
+defaults: [paper/stm_shemo, _self_]
 
 data:
   emotions: [anger, neutral]

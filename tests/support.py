@@ -1,0 +1,87 @@
+"""What several test modules share."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+import pandas as pd
+
+from ser.cli import main
+from ser.spreadsheet import from_csv, to_csv
+
+ROOT = Path(__file__).parent.parent
+QUICK = ("logger=none", "trainer=cpu")
+# For tests of everything but the method.
+SIMPLE = (*QUICK, "method=mfcc_statistics", "heads=[gamma]")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def succeeded(self):
+        assert self.status == 0, self.err
+        return self
+
+    def refused(self, *words):
+        assert self.status != 0
+        assert "Traceback" not in self.err
+        message = self.err[self.err.index("error: ") :]
+        for word in words:
+            assert str(word) in message
+        return self
+
+    def table(self):
+        return as_table(self.out)
+
+
+def ser_command(*arguments):
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with redirect_stdout(out), redirect_stderr(err):
+        status = main([str(argument) for argument in arguments])
+    return Outcome(status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
+
+
+def as_table(text):
+    header, *rows = from_csv(text)
+    table = pd.DataFrame(rows, columns=header, dtype=object)
+    numbers = [name for name in header if name.startswith("p_") or name in ("start", "end")]
+    return table.assign(**{name: [float(cell or "nan") for cell in table[name]] for name in numbers})
+
+
+def predictions_of(folder):
+    return as_table((folder / "predictions.csv").read_text("utf-8"))
+
+
+def results_of(folder):
+    return json.loads((folder / "results.json").read_text("utf-8"))
+
+
+def probabilities(table):
+    return table.filter(regex="^p_").to_numpy()
+
+
+def write_manifest(path, table):
+    path.write_text(to_csv([table.columns, *table.itertuples(index=False)]), "utf-8")
+    return path
+
+
+def train_on(table, folder, *overrides):
+    """Train on a table of clips, through a manifest beside the run's folder."""
+    manifest = write_manifest(folder.with_name(f"{folder.name}.csv"), table)
+    return ser_command("train", "data=manifest", f"data.path={manifest}", f"output_dir={folder}", *overrides)
+
+
+def encode(path, wave, rate, codec, container=None):
+    """Write mono float samples with one of FFmpeg's encoders."""
+    with av.open(str(path), "w", format=container) as file:
+        stream = file.add_stream(codec, rate=rate, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.asarray(wave, np.float32)[None], format="flt", layout="mono")
+        frame.sample_rate, frame.pts = rate, 0
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    return path

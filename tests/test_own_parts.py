@@ -1,0 +1,55 @@
+"""A researcher's own package and config folder, taken from the contributor's page."""
+
+import re
+import sys
+
+import pytest
+from support import QUICK, ROOT, predictions_of, results_of, ser_command
+
+import ser
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "extending.md").read_text("utf-8")
+    for name, code in re.findall(r"```\w+\n# (lab\S+)\n(.*?)```", page, re.S):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(code)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield tmp_path
+    forget()
+
+
+def forget():
+    for name in ("lab", "lab.parts"):
+        sys.modules.pop(name, None)
+
+
+def train(folder, *overrides):
+    own = ["--config-dir", "lab/conf", "experiment=demo_bands", "data.takes=3", f"output_dir={folder}"]
+    return ser_command("train", *own, *QUICK, *overrides)
+
+
+def test_own_parts_run_beside_ours_and_load_only_if_allowed(lab, voices):
+    train("run").succeeded()
+    heads = results_of(lab / "run")["heads"]
+    assert list(heads) == ["nearest_mean", "gamma"] and heads["nearest_mean"]["uar"] > 0.5
+    forget()
+    model = lab / "run" / "model.safetensors"
+    ser_command("predict", model, voices["path"][0]).refused("--allow lab.parts.BandLevels")
+    assert "nearest_mean" in ser_command("info", model).succeeded().out
+    assert "lab.parts" not in sys.modules
+    allowed = [f"lab.parts.{name}" for name in ("BandLevels", "Centre", "NearestMean")]
+    assert ser.load(model, allow=allowed).predict(voices["path"][0])["prediction"][0] == "anger"
+
+
+def test_an_edited_feature_is_recomputed(lab):
+    train("before").succeeded()
+    source = lab / "lab" / "parts.py"
+    source.write_text(source.read_text().replace(".log()", ".sqrt()"))
+    forget()
+    train("before").refused("another run")
+    train("after").succeeded()
+    assert not predictions_of(lab / "before").equals(predictions_of(lab / "after"))
