@@ -27,3 +27,12 @@ def as_csv(predictions: pd.DataFrame) -> bytes:
     table = predictions.assign(channel=predictions["channel"].map("{:.0f}".format, na_action="ignore"))
     table = table.drop(columns=[name for name in SEGMENT_COLUMNS if table[name].isna().all()])
     return to_csv([table.columns, *table.itertuples(index=False)]).encode(errors="surrogateescape")
+
+
+def clip_names(predictions: pd.DataFrame) -> pd.Series:
+    """Each row's path, and which part of the file it is, if it is a part."""
+    names = predictions["path"].astype(object)
+    for column in SEGMENT_COLUMNS:
+        if column in predictions:
+            names = names + [f" {column}={at:.10g}" * pd.notna(at) for at in predictions[column]]
+    return names

@@ -1,0 +1,144 @@
+"""Confidence intervals and paired tests that treat a speaker, not a clip, as one observation.
+
+A speaker's clips succeed and fail together, so resampling clips would promise too much. Each function
+takes one head's predictions (`path`, `speaker`, `fold`, `label`, `prediction`), or a list of such tables,
+one for each seed, whose scores it averages.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from ser.evaluation.predictions import clip_names
+
+Metric = Literal["uar", "accuracy", "f1"]
+Unit = Literal["speakers", "clips"]
+Predictions = pd.DataFrame | Sequence[pd.DataFrame]
+
+LEVEL = 0.95
+RESAMPLES = 2_000
+SWAPS = 2**14  # so a test is exact up to 14 speakers
+
+
+@dataclass(frozen=True)
+class Interval:
+    value: float
+    low: float
+    high: float
+    unit: Unit  # what was resampled
+    units: int
+
+    @property
+    def description(self) -> str:
+        return f"{LEVEL:.0%} interval over {describe_units(self.unit, self.units)}"
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    difference: float  # the first's score less the second's
+    p: float  # two-sided
+    unit: Unit  # what was swapped
+    units: int
+
+
+def describe_units(unit: Unit, units: int) -> str:
+    caveat = ", which flatters it: speakers are unknown, or only one was tested" * (unit == "clips")
+    return f"{units} {unit}{caveat}"
+
+
+def interval(
+    predictions: Predictions, metric: Metric = "uar", fold_mean: bool = False, seed: int = 0
+) -> Interval:
+    """The score, pooled or as the mean over folds, give or take Student's t times its bootstrap error.
+
+    The bootstrap's own percentiles would be too narrow for the ten or so speakers of most corpora.
+    """
+    runs, unit = _tallies(_as_list(predictions), fold_mean)
+    value, tally = _mean_score(runs, metric), runs.mean(axis=0)
+    units = len(tally)
+    if units < 2:
+        return Interval(value, 0.0, 1.0, unit, units)
+    # Units with equal tallies are drawn together, which keeps this small when they are clips.
+    kinds, copies = np.unique(tally, axis=0, return_counts=True)
+    drawn = np.random.default_rng(seed).multinomial(units, copies / units, RESAMPLES)
+    scores = _scores(np.tensordot(drawn, kinds, 1), tally.sum(axis=0), metric)
+    margin = float(stdtrit(units - 1, (1 + LEVEL) / 2) * scores.std() * np.sqrt(units / (units - 1)))
+    return Interval(value, max(0.0, value - margin), min(1.0, value + margin), unit, units)
+
+
+def paired_test(
+    first: Predictions, second: Predictions, metric: Metric = "uar", fold_mean: bool = False, seed: int = 0
+) -> PairedTest:
+    """How often swapping the two systems' answers, speaker by speaker, gives as large a difference.
+
+    Both must have been tested on the same clips, under the same names.
+    """
+    ours, theirs = _as_list(first), _as_list(second)
+    runs, unit = _tallies([*ours, *theirs], fold_mean)
+    if (runs[..., 2, :] != runs[0, ..., 2, :]).any():
+        raise ValueError("A paired test needs the same test clips on both sides.")
+    sides = runs[: len(ours)], runs[len(ours) :]
+    one, other = (side.mean(axis=0) for side in sides)
+    units = len(one)
+    if 2**units <= SWAPS:
+        changes, swapped = other - one, np.arange(2**units)[:, None] >> np.arange(units) & 1
+    else:
+        changes, copies = np.unique(other - one, axis=0, return_counts=True)
+        swapped = np.random.default_rng(seed).binomial(copies, 0.5, (SWAPS, len(copies)))
+        swapped[0] = 0  # the observed arrangement is always counted, so p is never 0
+    moved, whole = np.tensordot(swapped, changes, 1), one.sum(axis=0)
+    gaps = abs(_scores(whole + moved, whole, metric) - _scores(other.sum(axis=0) - moved, whole, metric))
+    p = float((gaps >= gaps[0] - 1e-12).mean())
+    return PairedTest(_mean_score(sides[0], metric) - _mean_score(sides[1], metric), p, unit, units)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values, in their order, raised so that the chance of any false finding stays at the level."""
+    p = np.asarray(p_values, dtype=float)
+    order = p.argsort()
+    adjusted = np.empty_like(p)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)
+    return adjusted.tolist()
+
+
+def _as_list(predictions: Predictions) -> list[pd.DataFrame]:
+    return [predictions] if isinstance(predictions, pd.DataFrame) else list(predictions)
+
+
+def _tallies(tables: Sequence[pd.DataFrame], by_fold: bool) -> tuple[np.ndarray, Unit]:
+    """(tables, units, folds, 3, classes): each class's hits, predictions and clips."""
+    rows = pd.concat(tables, ignore_index=True)
+    known = "speaker" in rows and rows["speaker"].fillna("").ne("").all() and rows["speaker"].nunique() > 1
+    table = np.repeat(np.arange(len(tables)), [len(each) for each in tables])
+    unit = pd.factorize(rows["speaker"] if known else clip_names(rows), sort=True)[0]
+    fold = pd.factorize(rows["fold"], sort=True)[0] if by_fold else np.zeros(len(rows), int)
+    true, said = pd.factorize(pd.concat([rows["label"], rows["prediction"]]), sort=True)[0].reshape(2, -1)
+    tally = np.zeros((len(tables), unit.max() + 1, fold.max() + 1, 3, max(true.max(), said.max()) + 1))
+    for kind, (label, amount) in enumerate([(true, true == said), (said, 1), (true, 1)]):
+        np.add.at(tally, (table, unit, fold, kind, label), amount)
+    return tally, "speakers" if known else "clips"
+
+
+def _scores(totals: np.ndarray, original: np.ndarray, metric: Metric) -> np.ndarray:
+    """(..., folds, 3, classes) -> (...). `original` (folds, 3, classes) is the sample that was drawn from."""
+    hits, said, clips = np.moveaxis(totals, -2, 0)
+    if metric == "accuracy":
+        by_fold = _ratio(hits.sum(axis=-1), clips.sum(axis=-1))
+    else:
+        by_class = _ratio(hits, clips) if metric == "uar" else _ratio(2 * hits, said + clips)
+        by_fold = _ratio(by_class.sum(axis=-1), (clips > 0).sum(axis=-1))
+    # A fold whose speaker was drawn twice counts twice, and one that was not drawn does not count.
+    weights = _ratio(clips.sum(axis=-1), original[:, 2].sum(axis=-1))
+    return np.average(by_fold, axis=-1, weights=weights)
+
+
+def _mean_score(runs: np.ndarray, metric: Metric) -> float:
+    return float(np.mean([_scores(total, total, metric) for total in runs.sum(axis=1)]))
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return part / np.where(whole > 0, whole, 1)
