@@ -1,0 +1,49 @@
+"""Tiny random encoders in transformers' format, so that no test needs a download."""
+
+import torch
+
+WHISPER = {
+    "d_model": 32,
+    "encoder_layers": 3,
+    "encoder_attention_heads": 2,
+    "encoder_ffn_dim": 48,
+    "decoder_layers": 1,
+    "decoder_attention_heads": 2,
+    "decoder_ffn_dim": 8,
+    "vocab_size": 8,
+    "max_target_positions": 4,
+    **dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"], 0),
+    **dict.fromkeys(["suppress_tokens", "begin_suppress_tokens"]),
+}
+WAV2VEC2 = {
+    "hidden_size": 32,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 2,
+    "intermediate_size": 48,
+    "conv_dim": [8] * 7,
+    "num_conv_pos_embeddings": 16,
+    "num_conv_pos_embedding_groups": 4,
+}
+
+
+def write_tiny_encoder(folder, architecture="WhisperModel", seed=0, shard="1GB", **config):
+    """Saves a model of one of transformers' classes, and returns it."""
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    cls = getattr(transformers, architecture)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(seed)
+        model = cls(cls.config_class(**(WHISPER if "Whisper" in architecture else WAV2VEC2) | config))
+        # Fresh biases are zero and fresh norms are one, which would hide their omission.
+        for parameter in model.parameters():
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    model.save_pretrained(folder, max_shard_size=shard)
+    return model.eval()
+
+
+def tiny_encoder_overrides(folder) -> list[str]:
+    """The settings with which any method that has an `encoder` uses a tiny one, written to `folder`."""
+    if not (folder / "config.json").exists():
+        write_tiny_encoder(folder)
+    return [f"method.encoder='{folder}'", "method.revision=null", "method.layers=null"]
