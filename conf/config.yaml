@@ -1,6 +1,6 @@
 defaults:
   - _self_
-  - every_head # generated: each file of head/, as head.<name>
+  - listed # generated: each file of head/ and distortion/, as head.<name> and distortion.<name>
   - data: demo
   - method: stm_wide
   - protocol: speaker
@@ -11,6 +11,10 @@ defaults:
   - override hydra/hydra_logging: none
 
 heads: ${method.heads} # the first is primary
+augment: ${oc.select:method.augment,[]} # distortions that each add a copy of the training clips
+test_distortion: null
+tune: ${oc.select:method.tune,null} # such as {head.svm.c: [1, 10]}
+inner_folds: 4 # for tuning and fusion
 seed: 0 # the models'; the split has protocol.seed
 output_dir: null # runs/<data>_<method>_<id>
 overwrite: false

@@ -27,7 +27,9 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
     `features` takes other `Feature`s instead.
     """
 
-    def __init__(self, low: float = 75, high: float = 7000, features: Iterable[Feature] | None = None) -> None:
+    def __init__(
+        self, low: float = 75, high: float = 7000, features: Iterable[Feature] | None = None
+    ) -> None:
         self.low, self.high, self.features = low, high, features
 
     def __sklearn_tags__(self) -> Tags:
@@ -41,7 +43,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         if any(feature.gives == "frames" for feature in self.features or ()):
             raise UserError("A feature that gives a sequence of frames has no fixed number of columns.")
-        modules = self.features or [
+        modules: Iterable[torch.nn.Module] = self.features or [
             torch.nn.Sequential(SpectroTemporalModulation(low=self.low, high=self.high), Log()),
             Entropies(),
         ]

@@ -13,7 +13,7 @@ from ser.errors import UserError
 from ser.files import make_folder, write_whole
 from ser.progress import say
 
-RESULTS, PREDICTIONS, MODEL = "results.json", "predictions.csv", "model.safetensors"
+RESULTS, PREDICTIONS, MODEL, REPORT = "results.json", "predictions.csv", "model.safetensors", "report.html"
 RESULTS_VERSION = 1
 
 
@@ -55,11 +55,11 @@ class RunFolder:
 
     def finished(self) -> dict[str, Any] | None:
         """This run's results, if it has been done. Another run's folder is refused."""
-        outputs = {name for name in (RESULTS, PREDICTIONS, MODEL) if (self.path / name).exists()}
+        outputs = {name for name in (RESULTS, PREDICTIONS, MODEL, REPORT) if (self.path / name).exists()}
         if RESULTS in outputs:
             results = read_results(self.path / RESULTS)
             ours = results["id"] == self.id
-            if ours and len(outputs) == 3:
+            if ours and len(outputs) == 4:
                 return results
         else:
             ours = self.work.is_dir() or not (outputs or any(self.work.parent.glob("*/*")))

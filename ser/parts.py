@@ -1,12 +1,16 @@
 """What a pipeline is made of: features, stages and heads."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ser.errors import UserError
+from ser.folds import stratified
 from ser.settings import Configured
 
 # vector: (clips, width). map: (clips, height, width). frames: `Frames`. logits: a network's class scores.
@@ -24,9 +28,14 @@ class TrainingRows:
     classes: tuple[str, ...]
     speakers: tuple[str, ...] = ()  # one a clip, "" where unknown
     genders: tuple[str, ...] = ()  # one a clip: "female", "male", or "" where unknown
+    origins: tuple[int, ...] = ()  # one a clip: a distorted copy has its original's number
+    distortions: tuple[str, ...] = ()  # one a clip, "" for an original
+    units: tuple[int, ...] = ()  # one a clip: a speaker, group or duplicate that no inner fold may divide
     seed: int = 0
     trainer: Mapping[str, Any] = field(default_factory=dict)  # arguments of Lightning's Trainer
     curves: dict[str, list[float]] = field(default_factory=dict)  # each network's loss by epoch
+    chosen: dict[str, Any] = field(default_factory=dict)  # what inner folds decided, for results.json
+    checkpoints: Path | None = None  # this fit's own folder, from which a long training goes on
     on_step: Callable[[], None] = lambda: None  # raises once the run is called off
 
     def generator(self, device: torch.device | str = "cpu") -> torch.Generator:
@@ -42,6 +51,53 @@ class TrainingRows:
     def weights(self) -> Tensor:
         """(clips,) weights of mean 1 that give every class the same total."""
         return (len(self.labels) / (len(self.classes) * self.counts))[self.labels]
+
+    @property
+    def families(self) -> Tensor:
+        """(originals, versions): the indices of each original and its copies. Without copies, (clips, 1)."""
+        device, versions = self.labels.device, max(1, len(set(self.distortions)))
+        if not self.origins or len(set(self.origins)) * versions != len(self.origins):
+            return torch.arange(len(self.labels), device=device)[:, None]
+        return torch.tensor(self.origins, device=device).argsort(stable=True).view(-1, versions)
+
+    def select(self, clips: Tensor) -> "TrainingRows":
+        """One row for each index in `clips`, which may repeat. Classes that no longer occur are dropped."""
+        present, labels = self.labels[clips].unique(return_inverse=True)
+        indices = clips.tolist()
+        columns = {
+            name: getattr(self, name) for name in ("speakers", "genders", "origins", "distortions", "units")
+        }
+        picked: dict[str, Any] = {
+            name: tuple(map(c.__getitem__, indices)) for name, c in columns.items() if c
+        }
+        return replace(
+            self, labels=labels, classes=tuple(self.classes[i] for i in present.tolist()), **picked
+        )
+
+    def inner_folds(self, folds: int) -> list[tuple[Tensor, Tensor]]:
+        """Up to `folds` pairs of indices (train, held out), by speaker where speakers are known.
+
+        A copy trains only beside its original, and only originals are held out.
+        """
+        labels = self.labels.cpu().numpy()
+        units = np.unique(self.units or range(len(labels)), return_inverse=True)[1]
+        original = np.array(self.distortions or [""] * len(labels)) == ""
+        count = min(folds, units.max() + 1, np.bincount(labels[original]).max())
+        fold_of_unit = np.zeros(units.max() + 1, int)
+        if count > 1:
+            fold_of_unit[units[original]] = stratified(
+                labels[original], units[original], int(count), self.seed
+            )
+        sides = [fold_of_unit[units] == fold for fold in np.unique(fold_of_unit)]
+        pairs = [(~held, held & original) for held in sides if len(set(labels[~held])) > 1]
+        if not pairs:
+            raise UserError(
+                "Tuning and fusion need more speakers or clips, to hold some out of a training fold."
+            )
+        on_device = [
+            [torch.tensor(np.flatnonzero(side), device=self.labels.device) for side in pair] for pair in pairs
+        ]
+        return [(train, held) for train, held in on_device]
 
 
 class Part(Configured, nn.Module):

@@ -1,8 +1,6 @@
 """Features, stages and a head as one module. Cross-validation and prediction run the same object."""
 
-import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -15,11 +13,11 @@ _WORDS = {
     "vector": "one vector a clip",
     "map": "a two-dimensional map",
     "frames": "a sequence of frames",
-    "logits": "the output of a trained network",
+    "logits": "the scores of a trained network or of a fusion",
 }
 
 
-def _refuse(part: str, takes: Sequence[Form], given: Form) -> UserError:
+def refuse_form(part: str, takes: Sequence[Form], given: Form) -> UserError:
     needs = " or ".join(_WORDS[form] for form in takes)
     return UserError(f"{part} needs {needs}, but this method gives it {_WORDS[given]}.")
 
@@ -27,7 +25,7 @@ def _refuse(part: str, takes: Sequence[Form], given: Form) -> UserError:
 def _form_after(stages: Sequence[Stage], form: Form) -> Form:
     for stage in stages:
         if form not in stage.takes and not (form == "map" and "vector" in stage.takes):
-            raise _refuse(f"The stage {type(stage).__name__}", stage.takes, form)
+            raise refuse_form(f"The stage {type(stage).__name__}", stage.takes, form)
         form = stage.gives or (form if form in stage.takes else "vector")
     return form
 
@@ -51,7 +49,7 @@ class Trunk(Part, kind="trunk"):
         forms = {name: _form_after(chains[name], features[name].gives) for name in self.names}
         for name, form in forms.items():
             if form == "frames" and len(forms) > 1:
-                raise _refuse(f"Joining the branch '{name}' to others", ["vector"], form)
+                raise refuse_form(f"Joining the branch '{name}' to others", ["vector"], form)
         form = _form_after(stages, forms[self.names[0]] if len(forms) == 1 else "vector")
         form = "vector" if form == "map" else form
         return [form, "logits"] if any(isinstance(m, NetworkStage) for m in self.modules()) else [form]
@@ -102,40 +100,3 @@ class Pipeline(Part, kind="pipeline"):
     def classify(self, features: Mapping[str, Value]) -> Tensor:
         """Each branch's feature -> (clips, labels)."""
         return self.head(self.trunk(features)[self.head.takes]).double()
-
-
-@dataclass(frozen=True)
-class Method:
-    """An unfitted recipe: features, one trunk, and the heads to compare on it. The first is primary."""
-
-    features: dict[str, Feature]
-    trunk: Trunk
-    heads: dict[str, Head]
-
-    def __post_init__(self) -> None:
-        if not self.features or not self.heads:
-            raise UserError("A method needs at least one branch and one head.")
-        forms = self.trunk.forms(self.features)
-        for name, head in self.heads.items():
-            if head.takes not in forms:
-                raise _refuse(f"The head '{name}'", [head.takes], forms[0])
-
-    @property
-    def primary(self) -> str:
-        return next(iter(self.heads))
-
-    @torch.no_grad()
-    def fit(
-        self, features: Mapping[str, Value], rows: TrainingRows, heads: Sequence[str]
-    ) -> dict[str, Pipeline]:
-        """A newly fitted pipeline for each of `heads`. They share one trunk."""
-        device = rows.labels.device
-        trunk = copy.deepcopy(self.trunk).to(device)
-        encoded = trunk(features, fit=rows)
-        pipelines = {}
-        for name in heads:
-            head = copy.deepcopy(self.heads[name]).to(device)
-            with torch.enable_grad():
-                head.fit(encoded[head.takes], rows)
-            pipelines[name] = Pipeline(self.features, trunk, head, list(rows.classes)).eval()
-        return pipelines

@@ -73,7 +73,7 @@ def _kinds() -> dict[str, type[Part]]:
     for package in ("features", "stages", "heads"):
         for module in pkgutil.iter_modules([str(PACKAGE / package)]):
             importlib.import_module(f"ser.{package}.{module.name}")
-    importlib.import_module("ser.pipeline")
+    importlib.import_module("ser.fusion")
     return {kind: cls for kind, cls in KINDS.items() if is_ours(cls)}
 
 

@@ -13,6 +13,7 @@ from ser.errors import UserError, unknown
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Natural = Annotated[int, msgspec.Meta(ge=0)]
+Folds = Annotated[int, msgspec.Meta(ge=2)]
 Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)]
 NonNegative = Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]

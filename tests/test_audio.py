@@ -26,7 +26,10 @@ def assert_is_the_chord(wave):
 
 LIBSNDFILE = [
     *(("a.wav", subtype, 44_100) for subtype in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")),
-    *(("a.wav", subtype, 8_000) for subtype in ("ULAW", "ALAW", "IMA_ADPCM", "MS_ADPCM", "GSM610", "G721_32")),
+    *(
+        ("a.wav", subtype, 8_000)
+        for subtype in ("ULAW", "ALAW", "IMA_ADPCM", "MS_ADPCM", "GSM610", "G721_32")
+    ),
     ("a.flac", "PCM_24", 192_000),
     ("a.aiff", "PCM_16", 22_050),
     ("a.ogg", "VORBIS", 32_000),
@@ -78,7 +81,9 @@ def test_truncation_is_noticed(tmp_path, name, codec, kept):
 def test_a_streamed_wav_is_not_truncated(tmp_path, size):
     soundfile.write(path := tmp_path / "a.wav", chord(16_000), 16_000)
     content = path.read_bytes()
-    path.write_bytes(content[:4] + struct.pack("<I", size) + content[8:40] + struct.pack("<I", size) + content[44:])
+    path.write_bytes(
+        content[:4] + struct.pack("<I", size) + content[8:40] + struct.pack("<I", size) + content[44:]
+    )
     assert_is_the_chord(Recording(path).read().wave())
 
 
@@ -100,12 +105,16 @@ def test_a_streamed_wav_is_not_truncated(tmp_path, size):
 def test_bad_audio_has_a_reason(tmp_path, content, reason):
     soundfile.write(tmp_path / "other.wav", chord(8_000), 8_000)
     path = tmp_path / "a.wav"
-    path.write_bytes(content) if isinstance(content, bytes) else soundfile.write(path, content, 8_000, "FLOAT")
+    path.write_bytes(content) if isinstance(content, bytes) else soundfile.write(
+        path, content, 8_000, "FLOAT"
+    )
     with pytest.raises(BadAudio, match=reason):
         Recording(path).read()
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.wav", "pcm_s16le"), ("a.m4a", "alac"), ("a.mp3", "libmp3lame")])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.wav", "pcm_s16le"), ("a.m4a", "alac"), ("a.mp3", "libmp3lame")]
+)
 def test_a_segment_is_that_part_of_the_whole(tmp_path, name, codec):
     noise = np.random.default_rng(0).uniform(-0.3, 0.3, 40 * 16_000)
     path = encode(tmp_path / name, noise, 16_000, codec)
@@ -131,7 +140,14 @@ def test_channels(tmp_path):
 def test_arrays_in_any_layout_equal_the_file(tmp_path):
     pcm = np.random.default_rng(0).integers(-9_000, 9_000, (5_000, 2), dtype=np.int16)
     soundfile.write(path := tmp_path / "a.flac", pcm, 44_100)
-    for array in (pcm, pcm.T, pcm / 32_768, torch.tensor(pcm.T / 32_768), pcm.tolist(), pcm.astype(np.int32) << 16):
+    for array in (
+        pcm,
+        pcm.T,
+        pcm / 32_768,
+        torch.tensor(pcm.T / 32_768),
+        pcm.tolist(),
+        pcm.astype(np.int32) << 16,
+    ):
         assert Recording((array, 44_100)).read().content == Recording(path).read().content
 
 
@@ -147,7 +163,15 @@ def test_a_stream_equals_the_whole():
 
 
 def test_litter_and_looping_links_are_passed_over(tmp_path):
-    for name in ["b/x.WAV", "b/._x.wav", "__MACOSX/b/x.wav", ".DS_Store", "README.txt", ".trash/y.wav", "a.m4a"]:
+    for name in [
+        "b/x.WAV",
+        "b/._x.wav",
+        "__MACOSX/b/x.wav",
+        ".DS_Store",
+        "README.txt",
+        ".trash/y.wav",
+        "a.m4a",
+    ]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "b" / "up").symlink_to(tmp_path)

@@ -67,7 +67,9 @@ def test_a_damaged_entry_is_recomputed(clips, tmp_path):
     cut.write_bytes(cut.read_bytes()[:-9])
     emptied.write_bytes(b"")
     again, count = computed(FrameMFCC(), clips, tmp_path)
-    assert count == 2 and torch.equal(again.values, first.values) and torch.equal(again.lengths, first.lengths)
+    assert (
+        count == 2 and torch.equal(again.values, first.values) and torch.equal(again.lengths, first.lengths)
+    )
 
 
 def test_an_interrupted_write_leaves_no_entry(clips, tmp_path, monkeypatch):
@@ -85,7 +87,9 @@ def test_an_interrupted_write_leaves_no_entry(clips, tmp_path, monkeypatch):
 def test_runs_at_once_share_a_cache(clips, tmp_path):
     table = table_of(clips)
     with ThreadPoolExecutor(3) as pool:
-        first, *others = pool.map(lambda _: extract({"own": Entropies()}, table, tmp_path, CPU)["own"], range(3))
+        first, *others = pool.map(
+            lambda _: extract({"own": Entropies()}, table, tmp_path, CPU)["own"], range(3)
+        )
     assert all(torch.equal(first, other) for other in others)
     assert computed(Entropies(), clips, tmp_path)[1] == 0
 
@@ -103,7 +107,9 @@ def test_a_users_trainer_gets_one_fold(clips, tmp_path):
             seen.append((batch[0]["stm"].shape, sorted(batch[1].tolist())))
 
     seen, table = [], table_of(clips)
-    data = EmotionDataModule(table, BySpeaker().split(table).folds, {"stm": SpectroTemporalModulation()}, fold=2)
+    data = EmotionDataModule(
+        table, BySpeaker().split(table).folds, {"stm": SpectroTemporalModulation()}, fold=2
+    )
     pl.Trainer(accelerator="cpu", barebones=True).test(Counter(), datamodule=data, verbose=False)
     assert seen == [((4, 97, 8), [0, 1, 2, 3])]
     assert sum(len(labels) for _, labels in data.train_dataloader()) == 12

@@ -15,7 +15,6 @@ from ser.heads.linear import Linear
 from ser.heads.svm import SVM, SVMTree
 from ser.heads.threshold import Threshold
 from ser.parts import TrainingRows
-from ser.rows import select_rows
 
 NAMES = ("anger", "neutral", "sadness", "fear")
 CASES = [(head, classes) for head in (SVM, SVMTree, Linear) for classes in (2, 4)] + [(Threshold, 2)]
@@ -127,7 +126,7 @@ def test_the_stored_cascade_agrees_with_scikit_learn(problem, neutral, min_leaf)
     labels = rows.labels.numpy()
     emotional = labels != (1 if neutral == "neutral" else -1)
     tree = DecisionTreeClassifier(min_samples_leaf=min_leaf, random_state=rows.seed)
-    weights = select_rows(rows, torch.from_numpy(np.flatnonzero(emotional))).weights
+    weights = rows.select(torch.from_numpy(np.flatnonzero(emotional))).weights
     expected = tree.fit(inputs[emotional], labels[emotional], weights.numpy()).predict(queries)
     if neutral == "neutral":
         train, test = standardised(inputs, queries)

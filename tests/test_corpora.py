@@ -126,7 +126,9 @@ def test_first_use_downloads_over_what_a_killed_run_left(served, monkeypatch):
     with zipfile.ZipFile(served.site / "female.zip", "a") as archive:
         for emotion in "NSW":
             archive.writestr(f"M01{emotion}01.wav", "audio")
-    served.offer("female.zip", checksum=f"md5:{hashlib.md5((served.site / 'female.zip').read_bytes()).hexdigest()}")
+    served.offer(
+        "female.zip", checksum=f"md5:{hashlib.md5((served.site / 'female.zip').read_bytes()).hexdigest()}"
+    )
     assert set(ShEMO().clips().table["speaker"]) == {"F01", "M01"}
 
 

@@ -93,7 +93,9 @@ def test_each_ecoc_column_follows_the_paper(seed, pooled, exact_match):
     assert torch.equal(hamming.gather(1, chosen)[:, 0], hamming.amin(dim=1))
 
 
-@pytest.mark.parametrize(("classes", "columns"), [(2, 1), (4, 7), (5, 15), (6, 26), (7, 29), (8, 30), (40, 54)])
+@pytest.mark.parametrize(
+    ("classes", "columns"), [(2, 1), (4, 7), (5, 15), (6, 26), (7, 29), (8, 30), (40, 54)]
+)
 def test_codes_are_dense_and_distinct(classes, columns):
     code = dense_code(classes)
     assert code.shape == (classes, columns)
@@ -106,7 +108,9 @@ def test_codes_are_dense_and_distinct(classes, columns):
 def imbalanced(counts, seed):
     labels = torch.repeat_interleave(torch.tensor(counts))
     centres = 0.45 * torch.randn(len(counts), 52, generator=torch.Generator().manual_seed(0))
-    return centres[labels] + torch.randn(len(labels), 52, generator=torch.Generator().manual_seed(seed)), labels
+    return centres[labels] + torch.randn(
+        len(labels), 52, generator=torch.Generator().manual_seed(seed)
+    ), labels
 
 
 def test_rare_classes_survive_unless_pooled():

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import ser
 from ser.cli.config import Catalogue, compose
-from ser.cli.jobs import build_method
+from ser.cli.methods import build_method
 from ser.frames import Frames, split
 
 METHODS = sorted(Catalogue().files("method"))
@@ -80,7 +80,9 @@ def test_the_test_fold_has_no_say_and_a_seed_repeats(method, table, run, tmp_pat
     before = predictions_of(run).set_index(["head", "path"]).loc[after.index]
     assert list(after["prediction"]) == list(before["prediction"])
     np.testing.assert_allclose(probabilities(after), probabilities(before), atol=1e-5)
-    refitted, original = (ser.load(f / "model.safetensors").pipeline.state_dict() for f in (tmp_path / "run", run))
+    refitted, original = (
+        ser.load(f / "model.safetensors").pipeline.state_dict() for f in (tmp_path / "run", run)
+    )
     torch.testing.assert_close(refitted, original, rtol=0, atol=0)
 
 

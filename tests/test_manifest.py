@@ -67,7 +67,10 @@ def test_times(tmp_path, cells, seconds):
 def test_other_column_names_and_blanks(tmp_path):
     text = "File,Emotion,label,channel,end,split\na.wav,joy,7,right,NA,Train\nb.wav,fear,8,0.0,2,TEST\n"
     table = read(tmp_path, text, columns={"path": "file", "label": "Emotion"})
-    assert table[["label", "channel", "split"]].to_numpy().tolist() == [["joy", 1, "train"], ["fear", 0, "test"]]
+    assert table[["label", "channel", "split"]].to_numpy().tolist() == [
+        ["joy", 1, "train"],
+        ["fear", 0, "test"],
+    ]
     assert pd.isna(table["end"][0])
 
 
@@ -112,7 +115,13 @@ def test_numbers_stay_numbers():
 
 @pytest.fixture
 def clips(tmp_path):
-    for name in ["01/anna_f_1.wav", "NA/day 2/bo_m_1.MP3", "stray.wav", "01/notes.txt", "__MACOSX/01/._a.wav"]:
+    for name in [
+        "01/anna_f_1.wav",
+        "NA/day 2/bo_m_1.MP3",
+        "stray.wav",
+        "01/notes.txt",
+        "__MACOSX/01/._a.wav",
+    ]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     return tmp_path

@@ -9,7 +9,11 @@ from ser.errors import UserError
 
 def clips(count=120, speakers=6, labels=3, **columns):
     rows = (
-        {"path": f"{n}.wav", "label": "abcd"[n % labels], "speaker": f"s{n // labels % speakers}" if speakers else ""}
+        {
+            "path": f"{n}.wav",
+            "label": "abcd"[n % labels],
+            "speaker": f"s{n // labels % speakers}" if speakers else "",
+        }
         | {name: value(n) for name, value in columns.items()}
         for n in range(count)
     )

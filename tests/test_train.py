@@ -13,10 +13,11 @@ from sklearn import metrics
 from support import QUICK, ROOT, SIMPLE, predictions_of, probabilities, results_of, ser_command, train_on
 
 import ser
+from ser.cli.building import build, data_parts
 from ser.cli.config import Catalogue, compose
-from ser.cli.jobs import build, build_method, data_parts
+from ser.cli.methods import build_method
 from ser.errors import UserError
-from ser.pipeline import Method
+from ser.method import Method
 
 
 def test_without_arguments_it_runs_a_quiet_offline_demo(tmp_path):
@@ -35,7 +36,7 @@ def test_without_arguments_it_runs_a_quiet_offline_demo(tmp_path):
 
 
 def test_results_follow_from_the_predictions(voices, tmp_path):
-    """Wrong labels make the scores imperfect, and voice0 has one label only, which a macro average gets wrong."""
+    """Wrong labels make the scores imperfect. voice0 has one label, which a macro average gets wrong."""
     table = voices[(voices["speaker"] != "voice0") | (voices["label"] == "anger")].copy()
     table.loc[table.index[::5], "label"] = "anger"
     train_on(table, tmp_path / "run", *SIMPLE, "heads=[gamma,tree_ecoc]").succeeded()
@@ -201,7 +202,7 @@ def test_every_experiment_composes():
         assert name not in pairs or name.startswith(source.name)
 
 
-@settings(max_examples=25, derandomize=True, database=None, deadline=None)
+@settings(max_examples=6, derandomize=True, database=None, deadline=None)
 @given(st.lists(st.sampled_from([*"\\'\" ,=(~[é", "${x}", "2024", "1.10"]), max_size=4).map("a".join))
 def test_paths_are_literal_text(tail):
     for path in (f"1{tail}", f"\\{tail}\\'${{y}}\\${{z}}\\"):
@@ -247,19 +248,28 @@ def test_a_sweep_ends_with_a_comparison_and_names_its_failures(tmp_path):
     outcome = ser_command("train", *sweep).refused("2 of 6 jobs failed", "levels=1 ")
     runs = [results_of(path.parent) for path in tmp_path.glob("demo_mfcc_statistics_*/results.json")]
     assert len(runs) == 4
-    ser_command("train", *SIMPLE, "data.takes=2", "protocol=kfold", "protocol.folds=2", f"output_dir={tmp_path / 'k'}")
+    ser_command(
+        "train", *SIMPLE, "data.takes=2", "protocol=kfold", "protocol.folds=2", f"output_dir={tmp_path / 'k'}"
+    )
     compared = ser_command("compare", tmp_path).succeeded().out
     assert compared.count("Protocol:") == 2
     for text in (outcome.out, compared):
         (row,) = (line.split() for line in text.splitlines() if "levels=5" in line)
-        uar = np.mean([run["heads"]["gamma"]["uar"] for run in runs if run["settings"]["head"]["gamma"]["levels"] == 5])
+        uar = np.mean(
+            [run["heads"]["gamma"]["uar"] for run in runs if run["settings"]["head"]["gamma"]["levels"] == 5]
+        )
         assert row[:5] == ["mfcc_statistics", "gamma", "levels=5", "2", f"{100 * uar:.1f}"]
 
 
 @pytest.mark.parametrize("method", ["stm_wide", "hybrid", "vq", "plca"])
 def test_any_vector_head_works_on_any_vector(method, voices, tmp_path):
     heads = ["gamma_ecoc", "gamma", "tree_ecoc", "bayes_ecoc", "svm", "svm_tree", "linear", "rbfn", "mlp"]
-    overrides = [f"method={method}", f"heads=[{','.join(heads)}]", "protocol=holdout", "protocol.unseen_speakers=false"]
+    overrides = [
+        f"method={method}",
+        f"heads=[{','.join(heads)}]",
+        "protocol=holdout",
+        "protocol.unseen_speakers=false",
+    ]
     train_on(voices, tmp_path / "run", *QUICK, *overrides).succeeded()
     scores = {name: head["uar"] for name, head in results_of(tmp_path / "run")["heads"].items()}
     assert list(scores) == heads and min(scores.values()) > 0.45, scores

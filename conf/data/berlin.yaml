@@ -1,3 +1,4 @@
 _target_: ser.data.corpora.Berlin
+name: berlin
 root: null # SER_DATA/berlin
 download: true

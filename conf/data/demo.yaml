@@ -1,3 +1,4 @@
 _target_: ser.data.demo.Demo
+name: demo
 speakers: 4
 takes: 8

@@ -1,3 +1,4 @@
 _target_: ser.data.corpora.SAVEE
+name: savee
 root: null # SER_DATA/savee
 download: true

@@ -1,3 +1,4 @@
 _target_: ser.data.corpora.ShEMO
+name: shemo
 root: null # SER_DATA/shemo
 download: true

@@ -20,6 +20,7 @@ CONF = (
     _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 )  # installed, or a checkout
 GROUPS = ("data", "method", "protocol", "trainer", "logger", "experiment")
+LISTED = {"head": "heads", "distortion": "augment"}  # groups that a run takes several of, by this setting
 
 
 class Catalogue:
@@ -37,20 +38,21 @@ class Catalogue:
         }
 
     def register(self) -> None:
-        """Store `experiment=<data>_<method>` for every pair, and every head's settings under `head`."""
+        """Store `experiment=<data>_<method>` for every pair, and all heads' and distortions' settings."""
         store = ConfigStore.instance()
         for name, (data, method) in self.pairs.items():
             defaults = [{"override /data": data}, {"override /method": method}]
             store.store(name, {"defaults": defaults}, group="experiment", package="_global_")
-        store.store("every_head", {"defaults": [{f"head@head.{name}": name} for name in self.files("head")]})
+        listed = [{f"{group}@{group}.{name}": name} for group in LISTED for name in self.files(group)]
+        store.store("listed", {"defaults": listed})
         OmegaConf.register_new_resolver("or", lambda value, other: value or other, replace=True)
 
     def check(self, overrides: Sequence[str], sweep: bool) -> None:
         """Refuse unknown names, and the forms of which Hydra would silently run only a part."""
         for override in overrides:
             group, _, value = override.lstrip("+").partition("=")
-            if group == "head":
-                raise UserError(f"Heads are chosen as a list: 'heads=[{value}]'.")
+            if group in LISTED:
+                raise UserError(f"These are chosen as a list: '{LISTED[group]}=[{value}]'.")
             if group not in GROUPS or "(" in value:  # a function such as glob(*) is Hydra's to read
                 continue
             names = [name.strip(" '\"").removesuffix(".yaml") for name in value.strip("[]").split(",")]

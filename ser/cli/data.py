@@ -5,8 +5,8 @@ import re
 from argparse import Namespace
 from pathlib import Path
 
+from ser.cli.building import build, data_parts
 from ser.cli.config import compose
-from ser.cli.jobs import build, data_parts
 from ser.data import check as checks
 from ser.data.corpora import CORPORA
 from ser.data.selection import describe_bad
@@ -36,13 +36,14 @@ def _overrides(words: list[str]) -> list[str]:
 def check(arguments: Namespace) -> int:
     config = compose([*_overrides(arguments.data), "data.on_bad=skip"])
     source, selection = data_parts(config["data"])
-    clips = selection.read(source)
+    protocol = build("protocol", config["protocol"])
+    clips = protocol.gather(selection.read(source), selection)
     print(
         checks.overview(clips.table, "label"), checks.overview(clips.table, "speaker"), sep="\n\n", end="\n\n"
     )
     for note in clips.notes + checks.warnings(clips.table) + [describe_bad(clips.bad)] * bool(clips.bad):
         print(note)
-    split = build("protocol", config["protocol"]).split(clips.table.sort_values("content"))
+    split = protocol.split(clips.table.sort_values("content"))
     print(
         *split.notes,
         f"Protocol: {split.describe(clips.table.sort_values('content'))['description']}",

@@ -1,114 +1,80 @@
 """A composed configuration to the plain, typed objects of a job."""
 
-import inspect
-import pkgutil
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from ser.data.selection import Selection
-from ser.data.table import Source
+from omegaconf import DictConfig
+
+from ser.augmentation import Distortion
+from ser.cli.building import build, data_parts, names_from
+from ser.cli.config import plain
+from ser.cli.methods import build_tuned
+from ser.data.protocols import Protocol
 from ser.devices import choose_device
 from ser.errors import UserError, unknown
-from ser.experiment import Job
-from ser.parts import Feature, Head, Stage
-from ser.pipeline import Method, Trunk
+from ser.job import Job
+from ser.method import Method
 from ser.settings import Positive, Seed, checked
 
-SELECTION = set(inspect.signature(Selection.__init__).parameters) - {"self"}
-# These say where clips are and what they are called. The run's id has the clips themselves.
-WHEREABOUTS = {"_target_", "root", "path", "download", "columns", "speaker_pattern", "on_bad"}
+# These say where clips are and what they are called. The run's id has the clips and folds themselves.
+WHEREABOUTS = {"name", "root", "path", "download", "columns", "speaker_pattern", "on_bad"}
+TRAINER = {"precision": Literal["32-true", "bf16-mixed"], "gradient_clip_val": Positive | None}
 
 
-def build(where: str, config: Any, expected: type = object) -> Any:
-    """Like Hydra's `instantiate`, but resolved text stays text, and an error names its setting."""
-    if isinstance(config, list):
-        return [build(where, item) for item in config]
-    if isinstance(config, dict):
-        config = {key: build(f"{where}.{key}", item) for key, item in config.items()}
-        if target := config.pop("_target_", None):
-            try:
-                make = pkgutil.resolve_name(target)
-            except (ImportError, AttributeError, ValueError) as error:
-                raise UserError(f"{where}: cannot import {target} ({error}).") from None
-            try:
-                config = make(**config)
-            except UserError as error:
-                raise UserError(f"{where}: {error}") from None
-    if not isinstance(config, expected):
-        raise UserError(f"{where} must be a {expected.__module__}.{expected.__name__}, named by _target_.")
-    return config
-
-
-def data_parts(data: Mapping[str, Any]) -> tuple[Source, Selection]:
-    source = {key: value for key, value in data.items() if key not in SELECTION}
-    selection = {key: value for key, value in data.items() if key in SELECTION}
-    return build("data", source, Source), build(
-        "data", {"_target_": "ser.data.selection.Selection", **selection}
-    )
-
-
-def _names(where: str, value: Any, valid: Mapping[str, Any], what: str) -> list[str]:
-    names = checked(where, [value] if isinstance(value, str) else value, list[str])
-    for name in names:
-        if name not in valid:
-            raise unknown(what, name, valid)
-    return list(dict.fromkeys(names))
-
-
-def build_method(config: Mapping[str, Any]) -> Method:
-    method = config["method"]
-
-    def stages(where: str, named: Any) -> list[Stage]:
-        chain = checked(where, named or {}, dict[str, Any])
-        return [build(f"{where}.{name}", stage, Stage) for name, stage in chain.items() if stage is not None]
-
-    branches = {name: branch for name, branch in (method.get("branches") or {}).items() if branch is not None}
-    if method.get("use") is not None:
-        branches = {name: branches[name] for name in _names("method.use", method["use"], branches, "branch")}
-    features, chains = {}, {}
-    for name, branch in branches.items():
-        features[name] = build(f"method.branches.{name}.feature", branch.get("feature"), Feature)
-        chains[name] = stages(f"method.branches.{name}.stages", branch.get("stages"))
-    names = _names("heads", config["heads"], config["head"], "head")
-    heads = {name: build(f"head.{name}", config["head"][name], Head) for name in names}
-    return Method(features, Trunk(chains, stages("method.stages", method.get("stages"))), heads)
-
-
-def build_job(config: Mapping[str, Any], data_name: str, method_name: str, in_sweep: bool) -> Job:
+def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
+    """`sweep` is the name of the sweep that the job belongs to."""
+    config = plain(composed)
     source, selection = data_parts(config["data"])
-    method = build_method(config)
+    method = build_tuned(composed)
+    tested_with = checked("test_distortion", config["test_distortion"], str | None)
+    wanted = [*method.augment, *([tested_with] if tested_with else [])]
+    names = names_from("test_distortion", wanted, config["distortion"], "distortion")
     trainer = dict(config["trainer"])
     device = choose_device(trainer.pop("accelerator"))
-    for name in trainer.keys() - {"precision", "gradient_clip_val"}:
-        raise unknown("trainer setting", name, ("accelerator", "precision", "gradient_clip_val"))
-    checked("trainer.precision", trainer["precision"], Literal["32-true", "bf16-mixed"])
-    checked("trainer.gradient_clip_val", trainer["gradient_clip_val"], Positive | None)
-    settings = {
-        "data": {key: value for key, value in config["data"].items() if key not in WHEREABOUTS},
-        "protocol": config["protocol"],
-        "method": {key: value for key, value in config["method"].items() if key != "heads"},
-        # JSON sorts a mapping's keys for the id, and the order of these matters.
-        "order": [list(method.features), [type(module).__name__ for module in method.trunk.modules()]],
-        "heads": list(method.heads),
-        "head": {name: config["head"][name] for name in method.heads},
-        "trainer": trainer,
-        "seed": config["seed"],
-    }
-    output_dir = config["output_dir"]
+    for name, value in trainer.items():
+        if name not in TRAINER:
+            raise unknown("trainer setting", name, ["accelerator", *TRAINER])
+        checked(f"trainer.{name}", value, TRAINER[name])
+    data_name, output_dir = str(config["data"].get("name") or "data"), config["output_dir"]
+    if Path(data_name).name != data_name:
+        raise UserError("data.name is part of the run's folder name, so it cannot hold a slash.")
     return Job(
         data_name=data_name,
         source=source,
         selection=selection,
-        protocol=build("protocol", config["protocol"]),
+        protocol=build("protocol", config["protocol"], Protocol),
         method_name=method_name,
         method=method,
+        distortions={
+            name: build(f"distortion.{name}", config["distortion"][name], Distortion) for name in names
+        },
+        test_distortion=tested_with,
         seed=checked("seed", config["seed"], Seed),
         device=device,
         trainer=trainer,
-        dashboard=build("logger", config["logger"]),
-        settings=settings,
+        dashboard=build("logger", config["logger"] | {"group": config["logger"].get("group") or sweep}),
+        settings=_settings(config, method, names) | {"trainer": trainer},
         output_dir=Path(str(output_dir or "runs")).expanduser(),
-        output_is_parent=in_sweep or not output_dir,
+        output_is_parent=sweep is not None or not output_dir,
         overwrite=checked("overwrite", config["overwrite"], bool),
     )
+
+
+def _settings(config: dict[str, Any], method: Method, distortions: list[str]) -> dict[str, Any]:
+    """Those that affect the results."""
+
+    def without(section: str, keys: set[str]) -> dict[str, Any]:
+        return {key: value for key, value in config[section].items() if key not in keys}
+
+    return {
+        "data": without("data", {"_target_", *WHEREABOUTS}),
+        "protocol": without("protocol", WHEREABOUTS),
+        "method": without("method", {"heads", "augment", "tune"}),
+        # The id sorts a mapping's keys, and the order of these matters.
+        "order": [list(method.features), [type(module).__name__ for module in method.trunk.modules()]],
+        "heads": list(method.heads),
+        "head": {name: config["head"][name] for name in method.heads},
+        "augment": list(method.augment),
+        "distortion": {name: config["distortion"][name] for name in distortions},
+        **{key: config[key] for key in ("test_distortion", "tune", "inner_folds", "seed")},
+    }

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import time
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from ser.cli.config import CONF, Catalogue, plain, short_errors
+from ser.cli.config import CONF, Catalogue, short_errors
 from ser.cli.overrides import literal
 from ser.errors import UserError
 from ser.evaluation.compare import comparison
@@ -36,6 +37,7 @@ def train(arguments: Sequence[str]) -> int:
     )
     finished: list[dict[str, Any]] = []
     failed: list[str] = []
+    sweep = time.strftime("sweep-%Y%m%d-%H%M%S")
     command = "python train.py" if Path(sys.argv[0]).name == "train.py" else "ser train"
 
     @hydra.main(str(CONF), "config", version_base="1.3")
@@ -43,13 +45,13 @@ def train(arguments: Sequence[str]) -> int:
         own = HydraConfig.get()
         name = " ".join(own.overrides.task)
         if own.mode != RunMode.MULTIRUN:
-            results = _run(config, in_sweep=False)
+            results = _run(config, sweep=None)
             if results["data"]["synthetic"]:
                 print("\nThese voices are synthetic.", REAL_CORPUS.format(command=command))
             return
         say(f"\nJob {own.job.num + 1}: {name}")
         try:
-            finished.append(_run(config, in_sweep=True))
+            finished.append(_run(config, sweep))
         except Exception as error:
             say(f"error: {error}" if isinstance(error, UserError) else traceback.format_exc())
             failed.append(name)
@@ -71,12 +73,11 @@ def train(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _run(config: DictConfig, in_sweep: bool) -> dict[str, Any]:
+def _run(config: DictConfig, sweep: str | None) -> dict[str, Any]:
     from ser.cli.jobs import build_job
     from ser.experiment import run
 
-    choices = HydraConfig.get().runtime.choices
-    data_name, method_name = (Path(choices[group]).stem for group in ("data", "method"))
-    folder, results = run(build_job(plain(config), data_name, method_name, in_sweep))
+    method_name = Path(HydraConfig.get().runtime.choices["method"]).stem
+    folder, results = run(build_job(config, method_name, sweep))
     print(f"\n{run_summary(results)}\nSaved in {folder}", flush=True)
     return results

@@ -7,16 +7,17 @@ import safetensors.torch
 
 from ser.files import write_whole
 from ser.frames import Frames, Value
-from ser.parts import Feature
+from ser.parts import Feature, Part
 from ser.recipes import feature_digest
 
 
 class FeatureCache:
     """One small file a clip, written whole, so that any number of jobs can share the folder."""
 
-    def __init__(self, root: Path, feature: Feature) -> None:
-        key = feature_digest(feature)
-        self.folder = key and root / "features" / f"{feature.kind or 'own'}-{key[:24]}"
+    def __init__(self, root: Path, feature: Feature, distortion: Part | None = None) -> None:
+        digests = [feature_digest(part) for part in (feature, distortion) if part is not None]
+        key = all(digests) and "-".join(str(each)[:24] for each in digests)
+        self.folder = key and root / "features" / f"{feature.kind or 'own'}-{key}"
 
     def get(self, content: str) -> Value | None:
         """A batch of one clip, or None if it has to be computed."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from ser.augmentation import Distortion
 from ser.data.cache import FeatureCache
 from ser.data.table import name_of, recordings
 from ser.errors import BadAudio, UserError
@@ -20,10 +21,14 @@ GPU_BATCH_SECONDS = 120  # with padding; the torch front end holds several copie
 
 
 def extract(
-    features: Mapping[str, Feature], table: pd.DataFrame, cache_root: Path, device: torch.device
+    features: Mapping[str, Feature],
+    table: pd.DataFrame,
+    cache_root: Path,
+    device: torch.device,
+    distortion: Distortion | None = None,
 ) -> dict[str, Value]:
-    """Each feature of all clips, in the table's order, on the CPU."""
-    caches = {name: FeatureCache(cache_root, feature) for name, feature in features.items()}
+    """Each feature of all clips, or of their distorted copies, in the table's order and on the CPU."""
+    caches = {name: FeatureCache(cache_root, feature, distortion) for name, feature in features.items()}
     distinct = table.drop_duplicates("content").sort_values("seconds", ascending=False)
     clips = dict(zip(distinct["content"], recordings(distinct), strict=True))
     found = {
@@ -39,7 +44,8 @@ def extract(
             sound = None
         if sound is None or sound.content != content:
             raise UserError(f"{name_of(clips[content])} changed during the run. Start it again.")
-        return torch.from_numpy(sound.wave())
+        wave = torch.from_numpy(sound.wave())
+        return distortion.of_clip(wave, content) if distortion else wave
 
     @torch.no_grad()
     def compute(batch: list[str]) -> list[str]:

@@ -1,19 +1,17 @@
 """Ways to divide the table into training and test clips. None divides a group, or copies of a recording."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 import pandas as pd
 
-from ser.data.table import SEGMENT_COLUMNS, counts
+from ser.data.selection import Selection
+from ser.data.table import SEGMENT_COLUMNS, Clips, counts
 from ser.errors import UserError, a_few
-from ser.settings import Configured, ProperFraction, Seed
-
-Folds = Annotated[int, msgspec.Meta(ge=2)]
+from ser.folds import stratified
+from ser.settings import Configured, Folds, ProperFraction, Seed
 
 
 class Fold(NamedTuple):
@@ -45,6 +43,14 @@ class Split:
 
 
 class Protocol(Configured):
+    def gather(self, clips: Clips, selection: Selection) -> Clips:
+        """The run's clips, with any that the protocol brings."""
+        return clips
+
+    def training_data(self, name: str) -> str:
+        """What a model of the data called `name` is trained on."""
+        return name
+
     def divide(self, table: pd.DataFrame) -> Split:
         raise NotImplementedError
 
@@ -74,7 +80,7 @@ class BySpeaker(Protocol):
 
     def divide(self, table: pd.DataFrame) -> Split:
         if (table["speaker"] == "").all():
-            most = min(self.folds, table["label"].value_counts().min(), _units(table).max() + 1)
+            most = min(self.folds, table["label"].value_counts().min(), linked(table).max() + 1)
             return KFold(max(2, int(most)), self.seed).divide(table)
         units = _speaker_units(table)
         count = units.max() + 1
@@ -94,7 +100,7 @@ class KFold(Protocol):
         self.folds, self.seed = folds, seed
 
     def divide(self, table: pd.DataFrame) -> Split:
-        units = _units(table)
+        units = linked(table)
         if min(table["label"].value_counts().min(), units.max() + 1) < self.folds:
             raise UserError(
                 f"{self.folds} folds need as many clips of each label, and as many separate recordings. "
@@ -121,7 +127,7 @@ class Holdout(Protocol):
 
     def divide(self, table: pd.DataFrame) -> Split:
         by_speaker = self.unseen_speakers and (table["speaker"] != "").any()
-        units = _speaker_units(table) if by_speaker else _units(table)
+        units = _speaker_units(table) if by_speaker else linked(table)
         # Units are shuffled, within their label where they have one, and cut at the wanted shares.
         labels = table["label"].groupby(units)
         strata = labels.first() if (labels.nunique() == 1).all() else labels.first().map(lambda _: "")
@@ -140,7 +146,7 @@ class Holdout(Protocol):
         return Split("holdout", f"one split, {self.test:.0%} held out", [fold])
 
 
-def _units(table: pd.DataFrame, also: Sequence[str] = ()) -> np.ndarray:
+def linked(table: pd.DataFrame, also: Sequence[str] = ()) -> np.ndarray:
     """(clips,) numbers from 0. Clips that a group, a copy or a column in `also` links share one."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -156,39 +162,28 @@ def _units(table: pd.DataFrame, also: Sequence[str] = ()) -> np.ndarray:
 
 
 def _speaker_units(table: pd.DataFrame) -> np.ndarray:
-    """Like `_units`, with each speaker whole, numbered in the order of the speakers' names."""
+    """Like `linked`, with each speaker whole, numbered in the order of the speakers' names."""
     if len(missing := table["path"][table["speaker"] == ""]):
         raise UserError(
             f"{len(missing)} of {len(table)} clips have no speaker: {a_few(list(missing))}. "
             "Name them, or use protocol=kfold, whose folds share speakers."
         )
-    units = _units(table, also=["speaker"])
+    units = linked(table, also=["speaker"])
     if units.max() == 0:
-        linked = ", linked by groups or duplicates" if table["speaker"].nunique() > 1 else ""
+        why = ", linked by groups or duplicates" if table["speaker"].nunique() > 1 else ""
         raise UserError(
             f"Testing on unseen speakers needs at least two separate speakers. There are: "
-            f"{counts(table['speaker'])} clips{linked}. Add speakers, or use protocol=kfold."
+            f"{counts(table['speaker'])} clips{why}. Add speakers, or use protocol=kfold."
         )
     return pd.factorize(table["speaker"].groupby(units).transform("min"), sort=True)[0]
 
 
 def _stratified(table: pd.DataFrame, units: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """(clips,) each clip's fold, with units whole and labels spread as evenly as that allows."""
-    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
-
     labels = pd.factorize(table["label"], sort=True)[0]
     if np.bincount(labels).max() < folds:
         raise UserError(f"Too few clips for {folds} folds: {counts(table['label'])}. Lower protocol.folds.")
-    assigned = np.empty(len(table), int)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a rare label misses some folds
-        if units.max() + 1 == len(table):
-            parts = StratifiedKFold(folds, shuffle=True, random_state=seed).split(labels, labels)
-        else:
-            shuffled = np.random.default_rng(seed).permutation(units.max() + 1)[units]
-            parts = StratifiedGroupKFold(folds).split(labels, labels, shuffled)
-        for number, (_, test) in enumerate(parts):
-            assigned[test] = number
-    return assigned
+    return stratified(labels, units, folds, seed)
 
 
 def _folds(assigned: np.ndarray) -> list[Fold]:
@@ -216,12 +211,24 @@ def _given_split(table: pd.DataFrame) -> Split | None:
     spread = sides.groupby(table["group"]).nunique().drop("", errors="ignore")
     if divided := list(spread.index[spread > 1]):
         raise UserError(f"The {column} column divides the groups {a_few(divided)}. Put each on one side.")
+    if column == "split":
+        words, names = "the manifest's own split", {"test"}
+    else:
+        words, names = f"the manifest's own {sides.nunique()} folds", set(sides)
+    return given_folds("given", words, table, {name: (sides != name, sides == name) for name in names})
+
+
+def given_folds(
+    name: str, words: str, table: pd.DataFrame, sides: dict[str, tuple[pd.Series, pd.Series]]
+) -> Split:
+    """From each fold's masks of training and test clips. A copy of a test clip is not trained on."""
     folds, withheld = [], 0
-    for name in ["test"] if column == "split" else sorted(set(sides), key=lambda name: (len(name), name)):
-        test = sides == name
-        copies = ~test & table["content"].isin(table["content"][test])
+    for fold in sorted(sides, key=lambda fold: (len(fold), fold)):
+        train, test = sides[fold]
+        if not test.any():
+            raise UserError(f"Fold {fold} of {words} has no test clips here.")
+        copies = train & table["content"].isin(table["content"][test])
         withheld += copies.sum()
-        folds.append(Fold(name, np.flatnonzero(~test & ~copies), np.flatnonzero(test)))
+        folds.append(Fold(fold, np.flatnonzero(train & ~copies), np.flatnonzero(test)))
     notes = [f"{withheld} copies of test clips were kept out of training."] if withheld else []
-    words = "the manifest's own split" if column == "split" else f"the manifest's own {len(folds)} folds"
-    return Split("given", words, folds, notes)
+    return Split(name, words, folds, notes)

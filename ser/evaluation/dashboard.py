@@ -51,7 +51,8 @@ class Dashboard(Configured):
                 for epoch, loss in enumerate(losses, start=1):
                     self.run.log({key: loss, "epoch": epoch})
 
-    def log_results(self, results: Mapping[str, Any]) -> None:
+    def log_results(self, finished: Any, model_path: Path) -> None:
+        results = finished.results
         if self.run is None:
             return
         with self._guarded():

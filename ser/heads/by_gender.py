@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from ser.errors import UserError
 from ser.frames import Frames
 from ser.parts import Head, TrainingRows
-from ser.rows import select_rows
 
 GENDERS = ("female", "male")
 UNSEEN_PENALTY = 20.0  # how far below its other scores an expert puts a class that it never saw
@@ -48,14 +47,14 @@ class ByGender(Head, kind="by_gender"):
             raise UserError("These frames do not end with their clip's pitch. Use method=mfcc_by_gender.")
         labels = rows.labels.new_tensor([GENDERS.index(g) if g in GENDERS else -1 for g in rows.genders])
         known = (labels >= 0).nonzero()[:, 0]
-        self.router.fit(pitch[known], select_rows(replace(rows, labels=labels, classes=GENDERS), known))
+        self.router.fit(pitch[known], replace(rows, labels=labels, classes=GENDERS).select(known))
         routes = self.router(pitch).argmax(dim=1)
         seen = []
         for index, (gender, expert) in enumerate(zip(GENDERS, self.experts, strict=True)):
             own = routes == index
             # An expert with fewer than two classes to tell apart learns from all clips instead.
             clips = (own | (len(rows.labels[own].unique()) < 2)).nonzero()[:, 0]
-            own_rows = replace(select_rows(rows, clips), curves={})
+            own_rows = replace(rows.select(clips), curves={})
             cast(Head, expert).fit(frames[clips], own_rows)
             rows.curves.update({f"{name}_{gender}": curve for name, curve in own_rows.curves.items()})
             seen.append(rows.labels[clips].bincount(minlength=len(rows.classes)) > 0)

@@ -47,11 +47,16 @@ class Linear(Head, kind="linear"):
         grid = torch.logspace(2, -4, 25) if self.penalty is None else torch.tensor([self.penalty])
         penalties = grid.to(values) * variances.sum()
         kept = variances / (variances + penalties[:, None])  # (penalties, rank)
-        leverage = kept @ basis.square().T + shares  # (penalties, clips); `shares` is the bias's part
         residuals = response - basis @ (kept[..., None] * projected)
-        errors = residuals / (1 - leverage).clamp_min(1e-12)[..., None]  # had each clip been left out
+        # The errors had each clip been left out, and its distorted copies with it.
+        families = rows.families.to(values.device)
+        own, bias = basis[families], root[families]
+        leverage = torch.stack([(own * share) @ own.mT for share in kept]) + bias @ bias.mT
+        identity = (1 + 1e-12) * torch.eye(families.shape[1]).to(values)
+        errors = torch.empty_like(residuals)
+        errors[:, families] = torch.linalg.solve(identity - leverage, residuals[:, families])
         # A class's only clip, left out, says nothing about the penalty.
-        judges = (rows.counts[rows.labels] > 1).to(values.device)
+        judges = (rows.counts[rows.labels] > families.shape[1]).to(values.device)
         best = errors[:, judges].square().sum(dim=(1, 2)).argmin() if judges.any() else len(penalties) // 2
 
         weight = (

@@ -10,7 +10,6 @@ from ser.distances import pieces, squared_distances
 from ser.heads.calibration import halves, sharpness
 from ser.heads.trees import Forest
 from ser.parts import Head, TrainingRows
-from ser.rows import select_rows
 from ser.settings import Count, Positive
 from ser.stages.scaling import Standardise
 
@@ -53,7 +52,9 @@ class SVM(Head, kind="svm"):
             pairs=torch.triu_indices(classes, classes, 1, device=inputs.device), factor=inputs.new_ones(())
         )
         held_out, tried = inputs.new_zeros(len(inputs), classes), torch.zeros_like(labels, dtype=torch.bool)
-        for seen, unseen in halves(labels):
+        families = rows.families.cpu()
+        for trial in halves(labels[families[:, 0]]):
+            seen, unseen = (families[side].flatten() for side in trial)
             self._solve(scaled[seen], labels[seen], weights[seen], rows.seed)
             held_out[unseen], tried[unseen] = self(inputs[unseen]), True
         self.factor.fill_(sharpness(held_out[tried], labels[tried], weights[tried]))
@@ -128,7 +129,7 @@ class SVMTree(Head, kind="svm_tree"):
         if is_neutral.any():
             self.gate.fit_labels(inputs, neutral_clips.long(), rows)
         emotional = (~neutral_clips).nonzero()[:, 0]
-        inputs, rows = inputs[emotional.to(inputs.device)], select_rows(rows, emotional)
+        inputs, rows = inputs[emotional.to(inputs.device)], rows.select(emotional)
         self.keep(is_neutral=is_neutral.to(inputs.device), doubt=inputs.new_tensor(self._doubt(inputs, rows)))
         self._grow(self.tree, inputs, rows, torch.arange(len(inputs)))
 

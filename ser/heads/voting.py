@@ -7,7 +7,6 @@ from torch.nn import functional as F
 from ser.errors import UserError
 from ser.frames import Frames
 from ser.parts import Head, TrainingRows
-from ser.rows import select_rows
 
 
 def vote(scores: Frames) -> Tensor:
@@ -39,7 +38,7 @@ class FrameVote(Head, kind="frame_vote"):
 
     def fit(self, inputs: Frames, rows: TrainingRows) -> None:
         # With a row for each frame, the voter balances the classes by frames rather than by clips.
-        self.voter.fit(inputs.values, select_rows(rows, inputs.clips))
+        self.voter.fit(inputs.values, rows.select(inputs.clips))
 
     def forward(self, inputs: Frames) -> Tensor:
         """-> (clips, classes)"""

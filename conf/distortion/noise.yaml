@@ -1,0 +1,3 @@
+_target_: ser.augmentation.Noise
+decibels: [10, 25]
+seed: 0

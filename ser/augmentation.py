@@ -1,0 +1,106 @@
+"""Distortions of one waveform, for augmenting training clips and for testing under worse conditions."""
+
+import math
+
+import soxr
+import torch
+from torch import Tensor
+
+from ser import SAMPLE_RATE
+from ser.errors import UserError
+from ser.parts import Part
+from ser.settings import Positive, Seed
+
+TELEPHONE_RATE = 8_000
+LOWEST_NOISE = 50  # Hz: coloured noise is flat below this, or its power would all be inaudible
+
+
+class Distortion(Part):
+    """Its draws follow from the clip's content and `seed`, so a distorted copy can be cached."""
+
+    def __init__(self, seed: Seed = 0) -> None:
+        super().__init__()
+        self.seed = seed
+
+    def of_clip(self, wave: Tensor, content: str) -> Tensor:
+        return self(wave, torch.Generator().manual_seed(int(content[:8], 16) ^ self.seed))
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        """(samples,) at 16 kHz on the CPU -> (samples,), not always as many."""
+        raise NotImplementedError
+
+
+def _uniform(bounds: tuple[float, float], generator: torch.Generator) -> float:
+    return bounds[0] + (bounds[1] - bounds[0]) * torch.rand((), generator=generator).item()
+
+
+def _resample(wave: Tensor, source: float, target: float) -> Tensor:
+    resampled = torch.from_numpy(soxr.resample(wave.numpy(), source, target))
+    return resampled if len(resampled) else wave
+
+
+class Noise(Distortion, kind="noise"):
+    """Steady noise, from white to brown, at a signal-to-noise ratio within `decibels`."""
+
+    def __init__(self, decibels: tuple[float, float] = (10, 25), seed: Seed = 0) -> None:
+        super().__init__(seed)
+        self.decibels = decibels
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        from torchaudio.functional import add_noise
+
+        size = 2 ** math.ceil(math.log2(len(wave) + 1))
+        slope = _uniform((0, 1), generator)
+        colour = torch.fft.rfftfreq(size, 1 / SAMPLE_RATE).clamp_min(LOWEST_NOISE) ** -slope
+        noise = torch.fft.irfft(torch.fft.rfft(torch.randn(size, generator=generator)) * colour, size)
+        return add_noise(wave, noise[: len(wave)], torch.tensor(_uniform(self.decibels, generator)))
+
+
+class Speed(Distortion, kind="speed"):
+    """Played faster or slower by a factor within `factors`, which moves pitch and formants too."""
+
+    def __init__(self, factors: tuple[Positive, Positive] = (0.9, 1.1), seed: Seed = 0) -> None:
+        super().__init__(seed)
+        if not 0.5 <= min(factors) <= max(factors) <= 2:
+            raise UserError("factors must lie between 0.5 and 2.")
+        self.factors = factors
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        return _resample(wave, SAMPLE_RATE * _uniform(self.factors, generator), SAMPLE_RATE)
+
+
+class Reverberation(Distortion, kind="reverb"):
+    """A room whose echo falls by 60 dB within `seconds`, and lies `decibels` under the direct sound."""
+
+    def __init__(
+        self,
+        seconds: tuple[Positive, Positive] = (0.2, 0.7),
+        decibels: tuple[float, float] = (0, 12),
+        seed: Seed = 0,
+    ) -> None:
+        super().__init__(seed)
+        self.seconds, self.decibels = seconds, decibels
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        from torchaudio.functional import fftconvolve
+
+        taps = math.ceil(_uniform(self.seconds, generator) * SAMPLE_RATE)
+        echo = torch.randn(taps, generator=generator) * torch.logspace(0, -3, taps)
+        echo *= 10 ** (-_uniform(self.decibels, generator) / 20) / echo.norm()
+        response = torch.cat([echo.new_ones(1), echo])
+        return fftconvolve(wave, response / response.norm())[: len(wave)]
+
+
+class Telephone(Distortion, kind="telephone"):
+    """A landline: 300 to 3,400 Hz, at 8 kHz in 8-bit µ-law."""
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        from torchaudio import functional
+
+        peak = wave.abs().max().clamp_min(1e-9)
+        line = _resample(wave / (2 * peak), SAMPLE_RATE, TELEPHONE_RATE)  # with room, as the filters clip
+        for _ in range(2):
+            line = functional.highpass_biquad(line, TELEPHONE_RATE, 300)
+            line = functional.lowpass_biquad(line, TELEPHONE_RATE, 3_400)
+        line = functional.mu_law_decoding(functional.mu_law_encoding(line, 256), 256)
+        return _resample(line, TELEPHONE_RATE, SAMPLE_RATE) * (2 * peak)

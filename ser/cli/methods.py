@@ -1,0 +1,97 @@
+"""The `method`, `heads`, `augment` and `tune` settings to a `Method`."""
+
+import copy
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from ser.cli.building import build, names_from
+from ser.cli.config import plain, short_errors
+from ser.errors import UserError
+from ser.fusion import Fusion
+from ser.method import Method, TunedMethod
+from ser.parts import Feature, Head, Stage
+from ser.pipeline import Trunk
+from ser.recipes import describe, digest
+from ser.settings import Folds, checked
+
+MOST_CANDIDATES = 1000
+
+
+def _stages(where: str, named: Any) -> list[Stage]:
+    chain = checked(where, named or {}, dict[str, Any])
+    return [build(f"{where}.{name}", stage, Stage) for name, stage in chain.items() if stage is not None]
+
+
+def _present(where: str, named: Any) -> dict[str, dict[str, Any]]:
+    entries = checked(where, named or {}, dict[str, dict[str, Any] | None])
+    return {name: entry for name, entry in entries.items() if entry is not None}
+
+
+def build_method(config: Mapping[str, Any], shared: dict[str, Feature] | None = None) -> Method:
+    """`shared` collects the features of a tuning's candidates, so that each is computed once."""
+    method, shared = config["method"], {} if shared is None else shared
+    branches = _present("method.branches", method.get("branches"))
+    features: dict[str, Feature] = {}
+
+    def feature_key(name: str) -> str:
+        feature = build(f"method.branches.{name}.feature", branches[name].get("feature"), Feature)
+        key = name
+        if key in shared and describe(shared[key]) != describe(feature):
+            key = f"{name}#{digest(describe(feature))[:6]}"
+        features[key] = shared.setdefault(key, feature)
+        return key
+
+    def trunk(where: str, settings: Mapping[str, Any]) -> Trunk:
+        use = settings.get("use")
+        names = list(branches) if use is None else names_from(f"{where}.use", use, branches, "branch")
+        if not names:
+            raise UserError(f"{where} needs at least one branch.")
+        chains = {
+            feature_key(n): _stages(f"method.branches.{n}.stages", branches[n].get("stages")) for n in names
+        }
+        return Trunk(chains, _stages(f"{where}.stages", settings.get("stages")))
+
+    if members := _present("method.fuse", method.get("fuse")):
+        whole: Trunk = Fusion(
+            {name: trunk(f"method.fuse.{name}", member) for name, member in members.items()},
+            {
+                name: build(f"method.fuse.{name}.head", member.get("head"), Head)
+                for name, member in members.items()
+            },
+            checked("inner_folds", config["inner_folds"], Folds),
+        )
+    else:
+        whole = trunk("method", method)
+    names = names_from("heads", config["heads"], config["head"], "head")
+    heads = {name: build(f"head.{name}", config["head"][name], Head) for name in names}
+    augment = names_from("augment", config["augment"] or [], config["distortion"], "distortion")
+    return Method(features, whole, heads, tuple(sorted(augment)))
+
+
+def build_tuned(config: DictConfig) -> Method:
+    """With `tune`, a candidate for each combination of its values."""
+    settings = plain(config)
+    if not (grid := checked("tune", settings["tune"] or {}, dict[str, list[Any]])):
+        return build_method(settings)
+    primary = build_method(settings).primary
+    count = 1
+    for key, values in grid.items():
+        if not (key == "augment" or key.startswith(("method.", f"head.{primary}."))) or not values:
+            raise UserError(
+                f"tune cannot try '{key}'. It takes lists of values for augment, method.* "
+                f"and the primary head's settings, head.{primary}.*."
+            )
+        count *= len(values)
+    if count > MOST_CANDIDATES:
+        raise UserError(f"tune has {count} combinations, and takes up to {MOST_CANDIDATES}.")
+    candidates, shared = [], dict[str, Feature]()
+    for values in product(*grid.values()):
+        choice, trial = dict(zip(grid, values, strict=True)), copy.deepcopy(config)
+        for key, value in choice.items():
+            with short_errors():
+                OmegaConf.update(trial, key, value, merge=False)
+        candidates.append((choice, build_method(plain(trial), shared)))
+    return TunedMethod.among(candidates, checked("inner_folds", settings["inner_folds"], Folds))
