@@ -47,7 +47,19 @@ def _pairs(value: str, read: Callable[[str], str] = str) -> str:
 
 
 LITERAL: dict[str, Callable[[str], str]] = {
-    **dict.fromkeys(("data.root", "data.path", "protocol.root", "output_dir", "data.speaker_pattern"), _text),
+    **dict.fromkeys(
+        (
+            "data.root",
+            "data.path",
+            "protocol.root",
+            "output_dir",
+            "data.speaker_pattern",
+            "data.name",
+            "method.encoder",
+            "method.revision",
+        ),
+        _text,
+    ),
     **dict.fromkeys(("logger.project", "logger.entity", "logger.group", "head.svm_tree.neutral"), _text),
     **dict.fromkeys(("data.label_map", "data.columns"), _pairs),
     "data.sample": lambda value: _pairs(value, lambda count: count.strip("'")),
