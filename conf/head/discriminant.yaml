@@ -1,0 +1,2 @@
+_target_: ser.heads.discriminant.Discriminant
+penalty: 0.5

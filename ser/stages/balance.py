@@ -1,0 +1,34 @@
+"""Gives blocks of features a chosen say in a head that does not rescale them, however wide each is."""
+
+from torch import Tensor
+
+from ser.errors import UserError
+from ser.parts import Stage, TrainingRows
+from ser.settings import NonNegative, Positive
+from ser.stages.scaling import Standardise
+
+
+class Balance(Stage, kind="balance"):
+    """Standardises each cell, clips it at `limit`, and gives each block the total variance in `weights`.
+
+    A vector is one block, and a map has one in each row. Clipping keeps a cell that is far outside its
+    training range, as on a new microphone, from deciding alone.
+    """
+
+    takes = ("vector", "map")
+
+    def __init__(self, weights: tuple[NonNegative, ...] = (1.0,), limit: Positive = 4.0) -> None:
+        super().__init__()
+        self.weights, self.limit = tuple(weights), limit
+        self.scale = Standardise()
+
+    def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
+        blocks = inputs.shape[1] if inputs.ndim == 3 else 1
+        if len(self.weights) != blocks:
+            raise UserError(f"weights needs one value for each of {blocks} blocks, not {list(self.weights)}.")
+        self.scale.fit(inputs, rows)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """(clips, width) or (clips, blocks, width) -> (clips, blocks · width)."""
+        gains = (inputs.new_tensor(self.weights)[:, None] / inputs.shape[-1]).sqrt()
+        return (self.scale(inputs).clamp(-self.limit, self.limit) * gains).flatten(1)
