@@ -57,6 +57,7 @@ def test_any_way_of_saving_gives_the_same_table(
         (["1,234.5", "2,000"], [1234.5, 2000]),
         (["1 234,5", "1,250"], [1234.5, 1.25]),
         (["1.250", "3"], [1.25, 3]),
+        (["5E-01", "０．７５"], [0.5, 0.75]),
     ],
 )
 def test_times(tmp_path, cells, seconds):

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -148,7 +149,7 @@ def _decimal_mark(cells: list[str], delimiter: str) -> str | None:
 
 def _seconds(name: str, cell: str, decimal_mark: str | None) -> float:
     """Reads 83.5, 83,5 and 1:23.5."""
-    text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", cell)
+    text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", unicodedata.normalize("NFKC", cell))
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         if decimal_mark is None:
             raise UserError(
@@ -156,7 +157,7 @@ def _seconds(name: str, cell: str, decimal_mark: str | None) -> float:
             )
         text = text if decimal_mark in text else re.sub("[.,]", "", text)
     text = re.sub(r"^(\d{1,3})([.,])(\d{3})(?!\2)(?=[.,]\d+$)", r"\1\3", text).replace(",", ".")
-    match = re.fullmatch(r"(?:(?:(\d+):)?(\d+):)?\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d)?)\s*s?", text)
+    match = re.fullmatch(r"(?:(?:(\d+):)?(\d+):)?\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d\d?)?)\s*s?", text)
     if match is None:
         raise UserError(f"{name} is '{cell}', but must be a time such as 83.5 (seconds) or 1:23.5.")
     hours, minutes, seconds = (float(part or 0) for part in match.groups())
