@@ -9,12 +9,17 @@ import platformdirs
 from ser.errors import UserError
 
 
+def user_path(text: str | os.PathLike) -> Path:
+    """With a leading ~ expanded. `Path.expanduser` would raise on a name such as "~take.wav"."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def data_folder() -> Path:
-    return Path(os.environ.get("SER_DATA") or platformdirs.user_data_dir("ser")).expanduser()
+    return user_path(os.environ.get("SER_DATA") or platformdirs.user_data_dir("ser"))
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("SER_CACHE") or platformdirs.user_cache_dir("ser")).expanduser()
+    return user_path(os.environ.get("SER_CACHE") or platformdirs.user_cache_dir("ser"))
 
 
 def make_folder(folder: Path) -> None:

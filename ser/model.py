@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from numbers import Real
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from ser import SAMPLE_RATE, modelfile
 from ser.audio import LONGEST_CLIP_SECONDS, Recording, TooLong, find_audio
 from ser.devices import choose_device
 from ser.errors import BadAudio, UserError
+from ser.files import user_path
 from ser.listening import has_speech, is_telephone_band, windows
 from ser.threads import side_by_side
 
@@ -41,7 +41,7 @@ class Model:
 
     def __init__(self, path: str | os.PathLike, allow: Collection[str] = (), device: str = "cpu") -> None:
         allow = [allow] if isinstance(allow, str) else allow
-        pipeline, self.info, self.trained_on = modelfile.read(Path(path).expanduser(), allow)
+        pipeline, self.info, self.trained_on = modelfile.read(user_path(path), allow)
         self.device = choose_device(device)
         self.pipeline = pipeline.to(self.device)
         self.labels = pipeline.labels
@@ -177,7 +177,7 @@ def named_recordings(inputs: Any, channel: int | None = None) -> Iterator[tuple[
                 f"Input {number} is not a path. Give an array with its sample rate: (array, 16000)."
             )
         else:
-            path = Path(os.path.expanduser(item))  # noqa: PTH111, which raises on a name like "~take.wav"
+            path = user_path(item)
             files = find_audio(path) if path.is_dir() else iter(())
             if (first := next(files, None)) is None:
                 yield os.fspath(item), Recording(path, channel)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from encoders import tiny_encoder_overrides
 from support import QUICK, predictions_of, probabilities, results_of, ser_command, train_on
 from torch.nn.utils.rnn import pad_sequence
 
@@ -16,15 +17,16 @@ METHODS = sorted(Catalogue().files("method"))
 TESTED = ["voice2", "voice3"]
 
 
-def settings_for(method):
-    shorter = {"epochs": 8}
-    known = compose([f"method={method}"])["method"]
-    return [*QUICK, f"method={method}", *(f"method.{key}={n}" for key, n in shorter.items() if key in known)]
-
-
 @pytest.fixture(scope="module", params=METHODS)
 def method(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def settings(method, tmp_path_factory):
+    known = compose([f"method={method}"])["method"]
+    overrides = [*QUICK, f"method={method}", *["method.epochs=8"] * ("epochs" in known)]
+    return overrides + (tiny_encoder_overrides(tmp_path_factory.mktemp("tiny")) if "encoder" in known else [])
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +37,9 @@ def table(method, voices):
 
 
 @pytest.fixture(scope="module")
-def run(method, table, tmp_path_factory):
+def run(method, settings, table, tmp_path_factory):
     folder = tmp_path_factory.mktemp(method) / "run"
-    train_on(table, folder, *settings_for(method)).succeeded()
+    train_on(table, folder, *settings).succeeded()
     return folder
 
 
@@ -56,26 +58,26 @@ def test_it_learns(run, table):
     assert results["heads"][results["primary"]]["uar"] > 1 / table["label"].nunique() + 0.15
 
 
-def test_shuffled_labels_score_at_chance(method, table, tmp_path):
+def test_shuffled_labels_score_at_chance(settings, table, tmp_path):
     """Within each side and true emotion every label is equally common, so only a leak can beat chance."""
     random, names = np.random.default_rng(0), table["label"].unique()
     labels = table.groupby(["split", "label"])["label"].transform(
         lambda group: random.permutation(np.resize(names, len(group)))
     )
-    train_on(table.assign(label=labels), tmp_path / "run", *settings_for(method)).succeeded()
+    train_on(table.assign(label=labels), tmp_path / "run", *settings).succeeded()
     chance = 1 / len(names)
     spread = np.sqrt(chance * (1 - chance) / (table["split"] == "test").sum())
     for head in results_of(tmp_path / "run")["heads"].values():
         assert head["uar"] < chance + 3 * spread
 
 
-def test_the_test_fold_has_no_say_and_a_seed_repeats(method, table, run, tmp_path):
+def test_the_test_fold_has_no_say_and_a_seed_repeats(settings, table, run, tmp_path):
     """Other test labels, fewer test clips and another row order: the remaining scores are the same."""
     changed = table[table["speaker"] != TESTED[1]].copy()
     tested = changed["split"] == "test"
     changed.loc[tested, "label"] = list(changed["label"][tested])[::-1]
     changed.loc[tested, "gender"] = "female"
-    train_on(changed[::-1], tmp_path / "run", *settings_for(method)).succeeded()
+    train_on(changed[::-1], tmp_path / "run", *settings).succeeded()
     after = predictions_of(tmp_path / "run").set_index(["head", "path"])
     before = predictions_of(run).set_index(["head", "path"]).loc[after.index]
     assert list(after["prediction"]) == list(before["prediction"])
@@ -133,12 +135,12 @@ def test_silence_and_tiny_clips_stay_finite(model, wave):
 
 
 @pytest.mark.gpu
-def test_gpu_features_equal_the_cpus_and_a_gpu_run_learns(method, table, waves, tmp_path):
-    for feature in build_method(compose(settings_for(method))).features.values():
+def test_gpu_features_equal_the_cpus_and_a_gpu_run_learns(settings, table, waves, tmp_path):
+    for feature in build_method(compose(settings)).features.values():
         with torch.no_grad():
             on_cpu = numbers(feature(waves[0][None]))
             on_gpu = numbers(feature.cuda()(waves[0][None].cuda())).cpu()
         torch.testing.assert_close(on_gpu, on_cpu, rtol=1e-2, atol=1e-3 * on_cpu.abs().max())
-    train_on(table, tmp_path / "run", *settings_for(method), "trainer=gpu").succeeded()
+    train_on(table, tmp_path / "run", *settings, "trainer=gpu").succeeded()
     test_it_learns(tmp_path / "run", table)
     assert ser.load(tmp_path / "run" / "model.safetensors").predict(table["path"][:2])["error"].isna().all()

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ser.cli.building import build, data_parts
-from ser.cli.config import compose
+from ser.cli.config import Catalogue, compose
 from ser.data import check as checks
 from ser.data.corpora import CORPORA
 from ser.data.selection import describe_bad
@@ -101,16 +101,35 @@ def evaluate(arguments: Namespace) -> int:
 
 
 def fetch(arguments: Namespace) -> int:
-    for name in set(arguments.corpus) - CORPORA.keys():
-        raise unknown("corpus", name, CORPORA)
+    """Each name is a corpus, a method with a pretrained encoder, or an encoder's `owner/name`."""
+    methods = Catalogue().files("method")
+    for name in arguments.corpus:
+        if name not in CORPORA and name not in methods and "/" not in name:
+            raise unknown("corpus or method", name, [*CORPORA, *methods])
     failed = False
     for name in arguments.corpus:
-        corpus = CORPORA[name]()
         try:
-            clips = corpus.clips()
+            print(_fetch_corpus(name) if name in CORPORA else _fetch_encoders(name))
         except UserError as error:
             failed = True
             say(f"error: {error}")
-        else:
-            print(f"{name}: {len(clips.table)} clips in {corpus.root}", *clips.notes, sep="\n")
     return int(failed)
+
+
+def _fetch_corpus(name: str) -> str:
+    corpus = CORPORA[name]()
+    clips = corpus.clips()
+    return "\n".join([f"{name}: {len(clips.table)} clips in {corpus.root}", *clips.notes])
+
+
+def _fetch_encoders(name: str) -> str:
+    from ser.cli.methods import build_method
+    from ser.features.encoder import PretrainedEncoder
+
+    overrides = ["method=whisper", f"method.encoder={name}"] if "/" in name else [f"method={name}"]
+    features = build_method(compose(overrides)).features.values()
+    encoders = [feature for feature in features if isinstance(feature, PretrainedEncoder)]
+    for encoder in encoders:
+        encoder.fetch()
+    ready = ", ".join(f"{each.settings['encoder']} at {each.settings['revision']}" for each in encoders)
+    return f"{name}: {ready or 'needs no download'}"

@@ -10,7 +10,7 @@ from ser.data.protocols import Protocol, Split, given_folds
 from ser.data.selection import Selection
 from ser.data.table import Clips
 from ser.errors import UserError, unknown
-from ser.files import data_folder
+from ser.files import data_folder, user_path
 
 EMOBOX_NAMES = {"berlin": "emodb"}
 
@@ -22,7 +22,7 @@ class EmoBox(Protocol):
         if corpus not in CORPORA:
             raise unknown("corpus with EmoBox folds called", corpus, CORPORA)
         self.corpus = CORPORA[corpus]
-        self.folder = Path(root or data_folder() / "emobox").expanduser() / EMOBOX_NAMES.get(corpus, corpus)
+        self.folder = user_path(root or data_folder() / "emobox") / EMOBOX_NAMES.get(corpus, corpus)
 
     def divide(self, table: pd.DataFrame) -> Split:
         identities = table["path"].map(self._identity)

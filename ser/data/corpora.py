@@ -9,7 +9,7 @@ from ser.audio import find_audio
 from ser.data.download import Archive, download
 from ser.data.table import Clips, Source, make_table
 from ser.errors import UserError
-from ser.files import data_folder
+from ser.files import data_folder, user_path
 
 
 class Corpus(Source):
@@ -28,7 +28,7 @@ class Corpus(Source):
     men: ClassVar[str]  # matches the male speakers
 
     def __init__(self, root: str | None = None, download: bool = True) -> None:
-        self.root = Path(root).expanduser() if root else data_folder() / self.name
+        self.root = user_path(root) if root else data_folder() / self.name
         self.may_download = download
 
     @classmethod

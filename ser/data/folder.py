@@ -1,11 +1,11 @@
 """A user's own recordings, in one folder for each label."""
 
 import re
-from pathlib import Path
 
 from ser.audio import find_audio
 from ser.data.table import Clips, Source, make_table
 from ser.errors import UserError, a_few
+from ser.files import user_path
 
 SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
 
@@ -20,7 +20,7 @@ class Folder(Source):
     def __init__(self, root: str | None = None, speaker_pattern: str | None = None) -> None:
         if not root:
             raise UserError("Set data.root to the folder that holds one folder for each label.")
-        self.root = Path(root).expanduser()
+        self.root = user_path(root)
         try:
             self.pattern = re.compile(speaker_pattern) if speaker_pattern else None
         except re.error as error:

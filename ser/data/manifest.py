@@ -3,12 +3,12 @@
 import csv
 import re
 import unicodedata
-from pathlib import Path
 from typing import Any
 
 from ser.audio import SUFFIXES
 from ser.data.table import SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table
 from ser.errors import UserError, unknown
+from ser.files import user_path
 from ser.spreadsheet import from_csv, read_text
 
 COLUMNS = TEXT_COLUMNS + SEGMENT_COLUMNS
@@ -33,7 +33,7 @@ class Manifest(Source):
     ) -> None:
         if not path:
             raise UserError("Set data.path to a CSV file with the columns path and label.")
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self.renamed = dict(columns or {})
         for name in self.renamed.keys() - COLUMNS:
             raise unknown("column for data.columns called", name, COLUMNS)
@@ -109,9 +109,7 @@ class Manifest(Source):
         }
         if "path" not in row:
             raise UserError(f"the label '{row['label']}' has no path.")
-        row["path"] = self.path.parent / re.sub(
-            r"^~(?=/)", lambda _: str(Path.home()), row["path"].replace("\\", "/")
-        )
+        row["path"] = self.path.parent / user_path(row["path"].replace("\\", "/"))
         for name in row.keys() & {"start", "end"}:
             row[name] = _seconds(name, row[name], decimal_mark)
         if row.get("end", float("inf")) <= row.get("start", 0):

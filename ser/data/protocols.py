@@ -1,5 +1,6 @@
 """Ways to divide the table into training and test clips. None divides a group, or copies of a recording."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -104,8 +105,8 @@ class KFold(Protocol):
         if min(table["label"].value_counts().min(), units.max() + 1) < self.folds:
             raise UserError(
                 f"{self.folds} folds need as many clips of each label, and as many separate recordings. "
-                f"There are: {counts(table['label'])}, in {units.max() + 1} groups. "
-                "Lower protocol.folds, or add clips."
+                f"There are: {counts(table['label'])}, in {units.max() + 1} groups. Lower protocol.folds, "
+                "or add clips. Segments of one file are one group, unless a group column says otherwise."
             )
         folds = _folds(_stratified(table, units, self.folds, self.seed))
         return Split("kfold", f"{len(folds)} random stratified folds", folds)
@@ -152,8 +153,8 @@ def linked(table: pd.DataFrame, also: Sequence[str] = ()) -> np.ndarray:
     from scipy.sparse.csgraph import connected_components
 
     segment = table[list(SEGMENT_COLUMNS)].notna().any(axis=1)
-    cut_up = table["path"].isin(table["path"][segment])
-    files = table["path"].where(cut_up & (table["group"] == ""), "")
+    files = table["path"].map(os.path.abspath)
+    files = files.where(files.isin(files[segment]) & (table["group"] == ""), "")
     rows = pd.Series(np.arange(len(table)), index=table.index)
     keys = [files, *(table[name] for name in ("group", "content", *also))]
     firsts = np.concatenate([rows.groupby(key).transform("first").where(key != "", rows) for key in keys])
