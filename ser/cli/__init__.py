@@ -47,9 +47,38 @@ def _parser() -> argparse.ArgumentParser:
         "data", nargs="+", help=DATA_HELP
     )
     command("fetch", "data", "download corpora into SER_DATA").add_argument("corpus", nargs="+")
-    compare = command("compare", "runs", "many runs in one table")
-    compare.add_argument("runs", nargs="+", type=Path, help="folders that hold runs")
+    _compare_options(command("compare", "runs", "many runs in one table and one report"))
+    _plot_options(command("plot", "plot", "draw a recording's auditory spectrogram and modulation map"))
+    dashboard = command("dashboard", "dashboard", "create a project's dashboard in W&B")
+    dashboard.add_argument("entity", help="your W&B user or team")
+    dashboard.add_argument("--project", default="ser", help="as logger.project; default: ser")
+    dashboard.add_argument("--dry-run", action="store_true", help="check and list it, without W&B's service")
     return parser
+
+
+def _compare_options(compare: argparse.ArgumentParser) -> None:
+    add = compare.add_argument
+    add("runs", nargs="+", type=Path, help="folders that hold runs, or another tool's predictions as CSV")
+    add(
+        "--metric", default="uar", choices=("uar", "accuracy", "f1"), help="to rank and test by; default: uar"
+    )
+    add("--format", default="terminal", choices=("terminal", "csv", "markdown", "latex"))
+    add("--primary", action="store_true", help="only each run's primary head")
+    add("--baseline", metavar="NAME", help="test each row against this method, or 'method head', alone")
+    report = compare.add_mutually_exclusive_group().add_argument
+    report("--report", type=Path, metavar="FILE", help="default: comparison.html in the first folder")
+    report("--no-report", action="store_true")
+
+
+def _plot_options(plot: argparse.ArgumentParser) -> None:
+    add = plot.add_argument
+    add("audio", type=Path, help="a recording")
+    add("-o", "--output", type=Path, metavar="FILE", help=".png, .pdf or .svg; default: <its name>.png, here")
+    add("--low", type=float, default=75.0, metavar="HZ", help="the lowest channel; default: 75, as stm_wide")
+    add("--high", type=float, default=7000.0, metavar="HZ", help="the highest; default: 7000")
+    add("--start", type=float, metavar="SECONDS")
+    add("--end", type=float, metavar="SECONDS")
+    add("--channel", type=int, help="one channel, from 0; default: their mean")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,10 +1,99 @@
 """`ser compare`."""
 
+import sys
 from argparse import Namespace
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-from ser.evaluation.compare import comparison, find_runs
+from ser.errors import UserError, unknown
+from ser.evaluation import evidence, tables
+from ser.evaluation.compare import as_csv, as_text
+from ser.evaluation.comparison_report import render_comparison
+from ser.evaluation.predictions import read_predictions
+from ser.evaluation.rankings import Ranking, rank
+from ser.files import write_whole
+from ser.outputs import PREDICTIONS, RESULTS, read_results
+from ser.progress import say
+
+REPORT = "comparison.html"
 
 
 def compare(arguments: Namespace) -> int:
-    print(comparison(find_runs(arguments.runs)))
+    metric, baseline = arguments.metric, arguments.baseline
+    rankings = _read(arguments.runs)
+    names = {row.name for ranking in rankings for row in ranking.rows}
+    if baseline and not any(evidence.is_baseline(row, baseline) for each in rankings for row in each.rows):
+        raise unknown("baseline", baseline, names)
+    for ranking in rankings:
+        if arguments.primary:
+            ranking.rows = [row for row in ranking.rows if row.is_primary or row.name == baseline]
+        ranking.sort(metric)
+        evidence.weigh(ranking, metric, baseline)
+
+    if arguments.format == "csv":
+        text = as_csv(rankings, metric)
+    else:
+        text = as_text(rankings, metric, getattr(tables, f"as_{arguments.format}")) + "\n"
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    sys.stdout.buffer.flush()
+    if not arguments.no_report:
+        report = arguments.report or next((path for path in arguments.runs if path.is_dir()), Path()) / REPORT
+        try:
+            write_whole(report, render_comparison(rankings, metric))
+        except UserError as error:
+            raise UserError(f"{error} Choose another place with --report, or give --no-report.") from None
+        say(f"\nReport: {report}")
     return 0
+
+
+def _read(places: Iterable[Path]) -> list[Ranking]:
+    runs, folders, outside = {}, {}, []
+    for path in dict.fromkeys(path.resolve() for place in places for path in _find(place)):
+        if path.suffix == ".json":
+            results = read_results(path)
+            runs[results["id"]], folders[results["id"]] = results, path.parent
+        else:
+            outside.append(path)
+    rankings = rank(list(runs.values()))
+    _read_predictions(rankings, folders)
+    for path in outside:
+        from ser.evaluation.outside import join  # it imports torch, which ser's own runs do not need
+
+        join(rankings, path)
+    return rankings
+
+
+def _find(place: Path) -> list[Path]:
+    """Each run's results, and each predictions file that has none beside it."""
+    if not place.exists():
+        raise UserError(f"{place} does not exist.")
+    if place.is_file():
+        return [place.with_name(RESULTS) if _is_a_runs_own(place) else place]
+    files = sorted(path for name in (RESULTS, PREDICTIONS) for path in place.rglob(name))
+    found = [
+        path
+        for path in files
+        if (path.name == RESULTS or path.with_name(RESULTS) not in files)
+        and not any(part.startswith(".") for part in path.relative_to(place).parts)  # a killed run's draft
+    ]
+    if not found:
+        raise UserError(f"There is no finished run in {place}.")
+    return found
+
+
+def _is_a_runs_own(path: Path) -> bool:
+    """Another tool may keep a results.json of its own beside its predictions."""
+    try:
+        return path.name == PREDICTIONS and bool(read_results(path.with_name(RESULTS)))
+    except UserError:
+        return False
+
+
+def _read_predictions(rankings: Iterable[Ranking], folders: Mapping[str, Path]) -> None:
+    paths = {run_id: folder / PREDICTIONS for run_id, folder in folders.items()}
+    read = {run_id: read_predictions(path) for run_id, path in paths.items() if path.exists()}
+    for ranking in rankings:
+        for row in ranking.rows:
+            found = (read[run["id"]] for run in row.runs if run["id"] in read)
+            own = (table[table["head"] == row.head_name] for table in found)
+            row.predictions = [table for table in own if len(table)]

@@ -1,113 +1,125 @@
-"""Many runs in one table for each set of clips and protocol, with the spread over seeds."""
+"""Rankings as tables: method by corpus, and one table for each ranking."""
 
-import json
-import statistics
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from statistics import mean, stdev
 
-from ser import progress
-from ser.errors import UserError
-from ser.evaluation.summary import describe_data, percent
-from ser.outputs import RESULTS, read_results
+from ser.evaluation.rankings import Ranking, Row, rank
+from ser.evaluation.summary import METRICS, describe_protocol, percent
+from ser.evaluation.tables import Table, as_terminal
+from ser.evaluation.variants import Results
+from ser.spreadsheet import to_csv
 
-Results = Mapping[str, Any]
-SEEDS = ("seed", "protocol.seed", "data.sample_seed")
-
-
-def find_runs(folders: Iterable[Path]) -> list[Results]:
-    runs: dict[str, Results] = {}
-    for folder in folders:
-        paths = [folder] if folder.is_file() else sorted(folder.rglob(RESULTS))
-        if not paths:
-            raise UserError(f"There is no finished run in {folder}.")
-        runs |= {results["id"]: results for results in map(read_results, paths)}
-    return list(runs.values())
-
-
-def mean_and_spread(fractions: Sequence[float]) -> str:
-    spread = f" ± {percent(statistics.stdev(fractions))}" if len(fractions) > 1 else ""
-    return percent(statistics.mean(fractions)) + spread
+NOTHING = "–"
+SPREAD_NOTE = "± is the standard deviation over seeds."
 
 
 def comparison(runs: Sequence[Results]) -> str:
-    """Scores are ranked only among runs on the same clips under the same protocol."""
-    sections = []
-    for peers in _grouped(
-        runs, lambda run: [_settings(run, "data", "protocol"), run["data"]["id"], run["protocol"]]
-    ):
-        rows = []
-        for same_method in _grouped(peers, lambda run: run["method"]):
-            variants = _grouped(same_method, lambda run: [_settings(run, "method"), run["code"]])
-            for name, repeats in zip(_variant_names(variants, "method"), variants, strict=True):
-                rows += [(f"{repeats[0]['method']} {name}".strip(), *row) for row in _head_rows(repeats)]
-        rows.sort(key=lambda row: -statistics.mean(head["uar"] for head in row[2]))
-        cells = [
-            (
-                method,
-                head,
-                len(scores),
-                *(mean_and_spread([s[key] for s in scores]) for key in ("uar", "accuracy", "f1")),
-            )
-            for method, head, scores in rows
-        ]
-        data = peers[0]["data"]
-        title = f"{describe_data(data)} ({', '.join(data['labels'])})"
-        table = progress.table(
-            ("method", "head", "runs", "UAR %", "accuracy %", "F1 %"), cells, text_columns=2
-        )
-        sections.append(f"{title}\nProtocol: {peers[0]['protocol']['description']}\n\n{table}")
-    return "\n\n".join(sections)
+    """The scores of a sweep, for a terminal."""
+    return as_text(rank(runs), "uar", as_terminal)
 
 
-def _head_rows(repeats: Sequence[Results]) -> Iterable[tuple[str, list[Results]]]:
-    for head in dict.fromkeys(name for run in repeats for name in run["heads"]):
-        having = [run for run in repeats if head in run["heads"]]
-        variants = _grouped(having, lambda run, head=head: _settings(run, f"head.{head}"))  # type: ignore[misc]
-        for name, runs in zip(_variant_names(variants, f"head.{head}"), variants, strict=True):
-            # Runs that differ only in their other heads repeat this one's score.
-            by_seed = {json.dumps([_flat(run["settings"]).get(key) for key in SEEDS]): run for run in runs}
-            yield f"{head} {name}".strip(), [run["heads"][head] for run in by_seed.values()]
+def as_text(rankings: Sequence[Ranking], metric: str, show: Callable[[Table], str]) -> str:
+    several_corpora = len({ranking.name for ranking in rankings}) > 1
+    first = [overview(rankings, metric)] if several_corpora else []
+    return "\n\n".join(map(show, [*first, *(ranking_table(ranking, metric) for ranking in rankings)]))
 
 
-def _grouped(runs: Iterable[Results], key: Callable[[Results], Any]) -> list[list[Results]]:
-    groups = defaultdict(list)
-    for run in runs:
-        groups[json.dumps(key(run), sort_keys=True)].append(run)
-    return [groups[name] for name in sorted(groups)]
+def mean_and_spread(fractions: Sequence[float]) -> str:
+    spread = f" ± {percent(stdev(fractions))}" if len(fractions) > 1 else ""
+    return percent(mean(fractions)) + spread
 
 
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def _settings(run: Results, *sections: str) -> dict[str, Any]:
-    starts = tuple(f"{section}." for section in sections)
-    return {
-        key: value
-        for key, value in _flat(run["settings"]).items()
-        if key.startswith(starts) and key not in SEEDS
-    }
+def points(difference: float) -> str:
+    return f"{100 * difference:+z.1f}".replace("-", "−")
 
 
-def _variant_names(variants: Sequence[Sequence[Results]], section: str) -> list[str]:
-    """The fewest settings that tell the variants apart, such as "words=32"."""
-    settings = [_settings(runs[0], section) for runs in variants]
-    names = [""] * len(variants)
-    for key in sorted({key for each in settings for key in each}, key=lambda key: (key.count("."), key)):
-        short = key.removeprefix(f"{section}.")
-        values = [
-            json.dumps(each.get(key), ensure_ascii=False).replace('"', "").replace(" ", "")
-            for each in settings
-        ]
-        longer = [f"{name} {short}={value}".strip() for name, value in zip(names, values, strict=True)]
-        if len(set(longer)) > len(set(names)):
-            names = longer
-    return [
-        f"{name} (run {runs[0]['id']})" if names.count(name) > 1 else name
-        for name, runs in zip(names, variants, strict=True)
+def overview(rankings: Sequence[Ranking], metric: str) -> Table:
+    """A column for each ranking. Rows are in the order of their names: columns do not compare."""
+    columns = [{(row.method, row.head): row.scores(metric) for row in each.rows} for each in rankings]
+    names = sorted({name for column in columns for name in column})
+    titles = [each.name + " †" * each.protocol["shares_speakers"] for each in rankings]
+    titles = [
+        f"{title} ({titles[: at + 1].count(title)})" if titles.count(title) > 1 else title
+        for at, title in enumerate(titles)
     ]
+    rows = [
+        [*name, *(mean_and_spread(column[name]) if name in column else NOTHING for column in columns)]
+        for name in names
+    ]
+    best = frozenset(
+        (names.index(name), 2 + at)
+        for at, column in enumerate(columns)
+        for name, scores in column.items()
+        if len(column) > 1 and percent(mean(scores)) == percent(max(map(mean, column.values())))
+    )
+    notes = [
+        f"{title}: {describe_protocol(each.protocol)}." for title, each in zip(titles, rankings, strict=True)
+    ]
+    if any(each.protocol["shares_speakers"] for each in rankings):
+        notes.append("† Speakers are, or may be, in both training and test, which flatters a score.")
+    notes += [SPREAD_NOTE] * any(len(row.runs) > 1 for each in rankings for row in each.rows)
+    header = ["method", "head", *titles]
+    return Table(f"{METRICS[metric]} % by method and corpus", header, rows, "", notes, 2, best)
+
+
+def ranking_table(ranking: Ranking, metric: str) -> Table:
+    others = [key for key in METRICS if key != metric]
+    columns: dict[str, Callable[[Row], str]] = {
+        "method": lambda row: row.method,
+        "head": lambda row: row.head,
+        "runs": lambda row: str(len(row.runs)),
+        f"{METRICS[metric]} %": _score_cell(metric),
+    }
+    if any(row.interval for row in ranking.rows):
+        columns["interval"] = _interval_cell
+    if any(row.tests for row in ranking.rows):
+        columns |= {"Δ": _difference_cell, "p": _p_cell}
+    columns |= {f"{METRICS[key]} %": _score_cell(key) for key in others}
+    rows = [[cell(row) for cell in columns.values()] for row in ranking.rows]
+    notes = [SPREAD_NOTE] * any(len(row.runs) > 1 for row in ranking.rows) + ranking.notes
+    return Table(ranking.title, list(columns), rows, describe_protocol(ranking.protocol), notes, 2)
+
+
+def _score_cell(metric: str) -> Callable[[Row], str]:
+    return lambda row: mean_and_spread(row.scores(metric))
+
+
+def _interval_cell(row: Row) -> str:
+    return f"{percent(row.interval.low)}–{percent(row.interval.high)}" if row.interval else NOTHING
+
+
+def _difference_cell(row: Row) -> str:
+    if row.reference is row:
+        return "reference"
+    return points(row.test.difference) if row.test else NOTHING
+
+
+def _p_cell(row: Row) -> str:
+    return p_value(row.test.p) if row.test else NOTHING
+
+
+def as_csv(rankings: Sequence[Ranking], metric: str) -> str:
+    """A line for each row of each ranking, with scores as fractions."""
+    records = [dict(_record(ranking, row, metric)) for ranking in rankings for row in ranking.rows]
+    return to_csv([records[0].keys(), *(record.values() for record in records)])
+
+
+def _record(ranking: Ranking, row: Row, metric: str) -> Iterator[tuple[str, object]]:
+    yield "data", ranking.name
+    yield "protocol", describe_protocol(row.runs[0]["protocol"])
+    yield "shares_speakers", str(ranking.protocol["shares_speakers"]).lower()
+    yield from {"method": row.method, "head": row.head, "runs": len(row.runs)}.items()
+    for key in METRICS:
+        scores = row.scores(key)
+        yield key, round(mean(scores), 6)
+        yield f"{key}_sd", round(stdev(scores), 6) if len(scores) > 1 else None
+    yield f"{metric}_low", row.interval and round(row.interval.low, 6)
+    yield f"{metric}_high", row.interval and round(row.interval.high, 6)
+    yield "resampled", row.interval and row.interval.unit
+    yield "reference", row.reference and row.reference.name
+    yield "difference", row.test and round(row.test.difference, 6)
+    yield "holm_p", row.test and round(row.test.p, 6)

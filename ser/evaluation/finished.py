@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from ser.evaluation.diagnosis import Diagnosis, diagnose
 from ser.frames import Value
 from ser.parts import Feature
 
@@ -18,3 +20,7 @@ class FinishedRun:
     table: pd.DataFrame  # the clips
     features: Mapping[str, Feature]
     values: Mapping[str, Value]  # each feature, in the order of `table`; distorted copies may follow
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return diagnose(self.results, self.predictions)

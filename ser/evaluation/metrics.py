@@ -37,7 +37,7 @@ def score_heads(predictions: pd.DataFrame) -> dict[str, dict[str, Any]]:
     for head, rows in predictions.groupby("head", sort=False):
         by_fold = {str(fold): score(part) for fold, part in rows.groupby("fold", sort=False)}
         in_order = sorted(by_fold, key=lambda name: (len(name), name))
-        folds = {name: {key: by_fold[name][key] for key in ("accuracy", "uar")} for name in in_order}
+        folds = {name: {key: by_fold[name][key] for key in ("accuracy", "uar", "f1")} for name in in_order}
         fold_mean = sum(fold["uar"] for fold in folds.values()) / len(folds)
         heads[str(head)] = {"uar_fold_mean": fold_mean, **score(rows), "folds": folds}
     return heads

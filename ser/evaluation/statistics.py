@@ -7,7 +7,7 @@ one for each seed, whose scores it averages.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from ser.evaluation.predictions import clip_names
 
 Metric = Literal["uar", "accuracy", "f1"]
 Unit = Literal["speakers", "clips"]
-Predictions = pd.DataFrame | Sequence[pd.DataFrame]
+Predictions: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame]
 
 LEVEL = 0.95
 RESAMPLES = 2_000
@@ -34,7 +34,8 @@ class Interval:
 
     @property
     def description(self) -> str:
-        return f"{LEVEL:.0%} interval over {describe_units(self.unit, self.units)}"
+        caveat = ", which flatters it: speakers are unknown, or only one was tested" * (self.unit == "clips")
+        return f"{LEVEL:.0%} interval over {self.units} {self.unit}{caveat}"
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,6 @@ class PairedTest:
     p: float  # two-sided
     unit: Unit  # what was swapped
     units: int
-
-
-def describe_units(unit: Unit, units: int) -> str:
-    caveat = ", which flatters it: speakers are unknown, or only one was tested" * (unit == "clips")
-    return f"{units} {unit}{caveat}"
 
 
 def interval(
@@ -105,35 +101,58 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted.tolist()
 
 
+def least_p(units: int) -> float:
+    """What a paired test gives when every unit favours the same side."""
+    return max(2.0 ** (1 - units), 1 / SWAPS)
+
+
+def scores_by(predictions: pd.DataFrame, column: str) -> pd.DataFrame:
+    """A row of scores for each speaker, say. Clips for which `column` is empty are left out."""
+    rows = predictions[predictions[column] != ""]
+    codes, names = pd.factorize(rows[column], sort=True)
+    tally = _tally(rows, codes)[: len(names)]
+    scores = {metric: _pooled(tally, metric) for metric in get_args(Metric)}
+    return pd.DataFrame({column: names, "clips": np.bincount(codes), **scores})
+
+
 def _as_list(predictions: Predictions) -> list[pd.DataFrame]:
     return [predictions] if isinstance(predictions, pd.DataFrame) else list(predictions)
 
 
 def _tallies(tables: Sequence[pd.DataFrame], by_fold: bool) -> tuple[np.ndarray, Unit]:
-    """(tables, units, folds, 3, classes): each class's hits, predictions and clips."""
+    """(tables, units, folds, 3, classes), and what the units are."""
     rows = pd.concat(tables, ignore_index=True)
     known = "speaker" in rows and rows["speaker"].fillna("").ne("").all() and rows["speaker"].nunique() > 1
     table = np.repeat(np.arange(len(tables)), [len(each) for each in tables])
     unit = pd.factorize(rows["speaker"] if known else clip_names(rows), sort=True)[0]
     fold = pd.factorize(rows["fold"], sort=True)[0] if by_fold else np.zeros(len(rows), int)
-    true, said = pd.factorize(pd.concat([rows["label"], rows["prediction"]]), sort=True)[0].reshape(2, -1)
-    tally = np.zeros((len(tables), unit.max() + 1, fold.max() + 1, 3, max(true.max(), said.max()) + 1))
+    return _tally(rows, table, unit, fold), "speakers" if known else "clips"
+
+
+def _tally(rows: pd.DataFrame, *axes: np.ndarray) -> np.ndarray:
+    """(*axes, 3, classes): each class's hits, predictions and clips. An axis numbers the rows from 0."""
+    codes, classes = pd.factorize(pd.concat([rows["label"], rows["prediction"]]), sort=True)
+    true, said = codes.reshape(2, -1)
+    tally = np.zeros((*(axis.max(initial=0) + 1 for axis in axes), 3, len(classes)))
     for kind, (label, amount) in enumerate([(true, true == said), (said, 1), (true, 1)]):
-        np.add.at(tally, (table, unit, fold, kind, label), amount)
-    return tally, "speakers" if known else "clips"
+        np.add.at(tally[..., kind, :], (*axes, label), amount)
+    return tally
 
 
 def _scores(totals: np.ndarray, original: np.ndarray, metric: Metric) -> np.ndarray:
     """(..., folds, 3, classes) -> (...). `original` (folds, 3, classes) is the sample that was drawn from."""
+    # A fold whose speaker was drawn twice counts twice, and one that was not drawn does not count.
+    weights = _ratio(totals[..., 2, :].sum(axis=-1), original[:, 2].sum(axis=-1))
+    return np.average(_pooled(totals, metric), axis=-1, weights=weights)
+
+
+def _pooled(totals: np.ndarray, metric: Metric) -> np.ndarray:
+    """(..., 3, classes) -> (...). Unlike torchmetrics, it scores thousands of resamples at once."""
     hits, said, clips = np.moveaxis(totals, -2, 0)
     if metric == "accuracy":
-        by_fold = _ratio(hits.sum(axis=-1), clips.sum(axis=-1))
-    else:
-        by_class = _ratio(hits, clips) if metric == "uar" else _ratio(2 * hits, said + clips)
-        by_fold = _ratio(by_class.sum(axis=-1), (clips > 0).sum(axis=-1))
-    # A fold whose speaker was drawn twice counts twice, and one that was not drawn does not count.
-    weights = _ratio(clips.sum(axis=-1), original[:, 2].sum(axis=-1))
-    return np.average(by_fold, axis=-1, weights=weights)
+        return _ratio(hits.sum(axis=-1), clips.sum(axis=-1))
+    by_class = _ratio(hits, clips) if metric == "uar" else _ratio(2 * hits, said + clips)
+    return _ratio(by_class.sum(axis=-1), (clips > 0).sum(axis=-1))
 
 
 def _mean_score(runs: np.ndarray, metric: Metric) -> float:
