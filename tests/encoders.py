@@ -46,4 +46,4 @@ def tiny_encoder_overrides(folder) -> list[str]:
     """The settings with which any method that has an `encoder` uses a tiny one, written to `folder`."""
     if not (folder / "config.json").exists():
         write_tiny_encoder(folder)
-    return [f"method.encoder='{folder}'", "method.revision=null", "method.layers=null"]
+    return [f"method.encoder={folder}", "method.revision=null", "method.layers=null"]

@@ -15,9 +15,11 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
 
 from ser import UserError
-from ser.features.encoder import PretrainedEncoder, frame_shares, prepare
+from ser.features.encoder import PretrainedEncoder, prepare
 from ser.features.encoder_files import Checkpoint
+from ser.parts import TrainingRows
 from ser.recipes import describe, feature_digest, rebuild
+from ser.stages.layers import ChooseLayers
 
 CPU = torch.device("cpu")
 COMMIT = "0123456789" * 4
@@ -32,7 +34,7 @@ def noise(seconds, seed=0):
 
 def states(folder, wave):
     network = PretrainedEncoder(str(folder), precision="float32").network(CPU)
-    return [states for states, _ in network(wave)]
+    return list(network(wave))
 
 
 def outputs_of(layers, call):
@@ -113,7 +115,6 @@ def test_chosen_layers_are_those_of_the_whole_and_no_more_are_loaded(either):
     wave, some = noise(1)[None], PretrainedEncoder(either, layers=[2])
     assert torch.equal(some(wave), PretrainedEncoder(either)(wave)[:, 1:2])
     assert len(some.network(CPU).layers) == 2
-    assert PretrainedEncoder(either, read="neurons")(wave).shape == (1, 3, 2 * 48)
 
 
 def test_batch_padding_gain_and_silent_ends_change_nothing(either):
@@ -136,14 +137,6 @@ def test_all_of_a_long_clip_is_heard(whisper):
 @pytest.mark.parametrize("wave", [torch.zeros(3_000), torch.tensor([0.5]), noise(0.02)])
 def test_silence_and_tiny_clips_stay_finite(either, wave):
     assert PretrainedEncoder(either)(wave[None]).isfinite().all()
-
-
-def test_an_outlying_frame_hardly_counts():
-    frames = torch.randn(100, 64, generator=torch.Generator().manual_seed(0))
-    frames[7] *= 30
-    shares = frame_shares(frames)
-    assert shares[7] < 0.01 * shares[8]
-    assert shares.unique().numel() == 2
 
 
 def test_bfloat16_is_used_only_where_it_is_native_and_agrees(either, monkeypatch):
@@ -237,3 +230,28 @@ def test_the_gpu_equals_the_cpu(either, precision, tolerance):
     exact = PretrainedEncoder(either, precision="float32")(noise(1)[None])
     on_gpu = PretrainedEncoder(either, precision=precision)(noise(1)[None].cuda()).cpu()
     assert (on_gpu - exact).norm() < tolerance * exact.norm()
+
+
+def layered(speakers):
+    """Layers 2 and 4 tell the label. Layer 3 tells it too, but by a code that each speaker has alone."""
+    generator = torch.Generator().manual_seed(0)
+    labels, units = torch.arange(20 * speakers) % 2, torch.arange(20 * speakers) // 20
+    inputs = torch.randn(len(labels), 4, 30, generator=generator)
+    inputs[:, 1::2] += labels[:, None, None]
+    inputs[:, 2] += 9 * torch.randn(speakers, 2, 30, generator=generator)[units, labels]
+    return inputs, TrainingRows(labels, ("a", "b"), units=tuple(units.tolist()))
+
+
+def test_layers_are_chosen_for_unseen_speakers():
+    inputs, rows = layered(speakers=6)
+    stage = ChooseLayers(count=2)
+    stage.fit(inputs, rows)
+    assert rows.chosen["layers"] == [2, 4]
+    assert torch.equal(stage(inputs), inputs[:, 1::2].flatten(1))
+
+
+def test_every_layer_stays_when_nothing_can_be_held_out():
+    inputs, rows = layered(speakers=1)
+    stage = ChooseLayers(count=2)
+    stage.fit(inputs, rows)
+    assert torch.equal(stage(inputs), inputs.flatten(1))

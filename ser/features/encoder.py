@@ -19,7 +19,6 @@ from ser.settings import Count, Positive
 BLOCK = 320  # samples whose level is judged together: 20 ms
 MARGIN = 5  # blocks of silence kept on each side
 LEVEL = 0.05  # root mean square: 26 dB under full scale, as is usual for speech
-OUTLYING = 4  # times the median squared distance from the mean, beyond which a frame counts less
 
 _loading = threading.Lock()
 
@@ -28,8 +27,8 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
     """(clips, samples) -> (clips, layers, 2 * width): each layer's mean over time, then its deviation.
 
     `encoder` is a hub name or a folder. Without a `revision` it takes the one that `pinned` has for that
-    name, or else the newest. `layers` count from 1, and None is all. `read` takes the layers' outputs, or
-    the neurons of their dense blocks. Ends more than `trim` dB under the loudest part are cut off.
+    name, or else the newest. `layers` count from 1, and None is all.
+    Ends more than `trim` dB under the loudest part are cut off.
     """
 
     gives = "map"
@@ -39,7 +38,6 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
         encoder: str,
         revision: str | None = None,
         layers: list[Count] | None = None,
-        read: Literal["states", "neurons"] = "states",
         trim: Positive | None = 35.0,
         precision: Literal["auto", "float32", "bfloat16"] = "auto",
         pinned: dict[str, str] | None = None,
@@ -53,7 +51,7 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
             "revision": self.checkpoint.revision,
             "pinned": None,
         }
-        self.layers, self.read, self.trim, self.precision = layers, read, trim, precision
+        self.layers, self.trim, self.precision = layers, trim, precision
 
     def fetch(self) -> None:
         """Download what `forward` needs, so that it then works offline."""
@@ -88,12 +86,11 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
     def _moments(self, network: Network, wave: Tensor) -> Tensor:
         """(samples,) -> (layers, 2, width): mean and variance."""
         moments = []
-        for number, (states, neurons) in enumerate(network(wave), start=1):
+        for number, states in enumerate(network(wave), start=1):
             if self.layers is None or number in self.layers:
-                states = functional.layer_norm(states, states.shape[1:])
-                values, shares = states if self.read == "states" else neurons.float(), frame_shares(states)
-                mean = shares @ values
-                moments.append(torch.stack([mean, shares @ (values - mean).square()]))
+                values = functional.layer_norm(states, states.shape[1:])
+                mean = values.mean(dim=0)
+                moments.append(torch.stack([mean, (values - mean).square().mean(dim=0)]))
         return torch.stack(moments)
 
 
@@ -107,16 +104,6 @@ def prepare(wave: Tensor, trim: float | None) -> Tensor:
         first, last = (power >= power.max() * 10 ** (-trim / 10)).nonzero()[[0, -1], 0].tolist()
         wave = wave[max(first - MARGIN, 0) * BLOCK : (last + 1 + MARGIN) * BLOCK]
     return wave * (LEVEL / wave.square().mean().sqrt().clamp_min(SILENCE))
-
-
-def frame_shares(states: Tensor) -> Tensor:
-    """(frames, width) -> (frames,) weights that sum to 1.
-
-    Upper layers park their attention on a few frames, whose huge states would swamp the deviation.
-    """
-    distances = (states - states.mean(dim=0)).square().sum(dim=1).clamp_min(1e-12)
-    weights = (OUTLYING * distances.median() / distances).clamp_max(1)
-    return weights / weights.sum()
 
 
 def has_bfloat16(device: torch.device) -> bool:

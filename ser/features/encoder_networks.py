@@ -88,15 +88,16 @@ class Layer:
         mixed = functional.scaled_dot_product_attention(query, key, value, bias(values) if bias else None)
         return self.merge(mixed[0].transpose(0, 1).flatten(1))
 
-    def __call__(self, states: Tensor, bias: Transform | None = None) -> tuple[Tensor, Tensor]:
-        """(frames, width) -> the next states, and the dense block's neurons (frames, inner width)."""
+    def dense(self, values: Tensor) -> Tensor:
+        return self.contract(functional.gelu(self.expand(values)))
+
+    def __call__(self, states: Tensor, bias: Transform | None = None) -> Tensor:
+        """(frames, width) -> (frames, width)."""
         if self.norm_first:
             states = states + self.attend(self.attention_norm(states), bias)
-            neurons = functional.gelu(self.expand(self.dense_norm(states)))
-            return states + self.contract(neurons), neurons
+            return states + self.dense(self.dense_norm(states))
         states = self.attention_norm(states + self.attend(states, bias))
-        neurons = functional.gelu(self.expand(states))
-        return self.dense_norm(states + self.contract(neurons)), neurons
+        return self.dense_norm(states + self.dense(states))
 
 
 class Network:
@@ -116,12 +117,12 @@ class Network:
     def attention_bias(self, index: int) -> Transform | None:
         return None
 
-    def __call__(self, wave: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """(samples,) -> each layer's states and neurons."""
+    def __call__(self, wave: Tensor) -> Iterator[Tensor]:
+        """(samples,) -> each layer's states (frames, width)."""
         states = self.embed(wave)
         for index, layer in enumerate(self.layers):
-            states, neurons = layer(states, self.attention_bias(index))
-            yield states, neurons
+            states = layer(states, self.attention_bias(index))
+            yield states
 
 
 class Whisper(Network):

@@ -1,0 +1,24 @@
+# A frozen speech encoder, pooled in each layer. Inner folds choose the layers.
+encoder: openai/whisper-small # a name on huggingface.co or a folder: Whisper, wav2vec 2.0, HuBERT or WavLM
+revision: null # by default the commit under `pinned`, or else the newest
+layers: null # those to choose from, counted from 1; null is all
+keep: 6
+precision: auto # bfloat16 where the processor has it, else float32
+
+branches:
+  encoder:
+    feature:
+      _target_: ser.features.encoder.PretrainedEncoder
+      encoder: ${method.encoder}
+      revision: ${method.revision}
+      layers: ${method.layers}
+      precision: ${method.precision}
+      pinned:
+        openai/whisper-small: 973afd24965f72e36ca33b3055d56a652f456b4d
+        openai/whisper-large-v3-turbo: 41f01f3fe87f28c78e2fbf8b568835947dd65ed9
+    stages:
+      choose: {_target_: ser.stages.layers.ChooseLayers, count: "${method.keep}"}
+      balance: {_target_: ser.stages.balance.Balance}
+use: null
+stages: {}
+heads: [linear]
