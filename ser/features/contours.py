@@ -36,7 +36,8 @@ def correlations(values: Tensor, chosen: Tensor) -> Tensor:
     centred = timeline.centre(values, chosen)
     covariance = centred.mT @ centred / chosen.sum(dim=1).clamp_min(1)[:, None, None]
     deviations = (covariance.diagonal(dim1=1, dim2=2) + RESOLUTION**2).sqrt()
-    first, second = torch.triu_indices(*covariance.shape[1:], offset=1, device=values.device)
+    width = values.shape[2]
+    first, second = torch.triu_indices(width, width, offset=1, device=values.device)
     return covariance[:, first, second] / (deviations[:, first] * deviations[:, second])
 
 

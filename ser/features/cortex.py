@@ -6,6 +6,7 @@ from functools import reduce
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool1d
 
 from ser.errors import UserError
 from ser.features import cochlea, timeline
@@ -27,6 +28,7 @@ class RippleFilters(nn.Module):
     """
 
     weights: Tensor  # (channels, 2 · scales · places): the real parts, then the imaginary
+    pooling: Tensor  # (channels, places): the mean of each place's channels
 
     def __init__(
         self, rates: Sequence[float], scales: Sequence[float], bands: int, channels: int, octaves: float
@@ -43,11 +45,14 @@ class RippleFilters(nn.Module):
         offsets = heights - torch.linspace(0, octaves, bands * PLACES_IN_BAND, dtype=torch.float64)[:, None]
         wavelets = timeline.gabor(heights.new_tensor(scales)[:, None, None] * offsets).flatten(0, 1)
         self.register_buffer("weights", torch.cat([wavelets.real, wavelets.imag]).T.float(), persistent=False)
+        pooling = adaptive_avg_pool1d(torch.eye(channels), bands * PLACES_IN_BAND)
+        self.register_buffer("pooling", pooling, persistent=False)
 
-    def forward(self, spectrogram: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
-        """(clips, frames, channels) -> energies (clips, steps, 2, rates, scales, bands), and `own` steps.
+    def forward(self, spectrogram: Tensor, own: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(clips, frames, channels) -> the energies of ripples, those of single channels, and `own` steps.
 
-        Ripples that rise in frequency come first, then those that fall.
+        The first are (clips, steps, 2, rates, scales, bands): ripples that rise in frequency, then those that
+        fall. The second, (clips, steps, rates, places), see no scale: each channel is filtered by itself.
         """
         filtered, own = self.along_time(spectrogram, own)
         (cos_cos, cos_sin), (sin_cos, sin_sin) = (
@@ -57,7 +62,8 @@ class RippleFilters(nn.Module):
         falling = (cos_cos - sin_sin).square() + (cos_sin + sin_cos).square()
         places = torch.stack([rising, falling], dim=2).unflatten(-1, (*self.shape, PLACES_IN_BAND))
         # `mean` is slow along a short last axis.
-        return reduce(torch.add, places.unbind(-1)) / PLACES_IN_BAND, own
+        ripples = reduce(torch.add, places.unbind(-1)) / PLACES_IN_BAND
+        return ripples, filtered.square().sum(dim=2) @ self.pooling.to(filtered), own
 
 
 def envelope_statistics(energies: Tensor, own: Tensor) -> Tensor:
@@ -103,7 +109,7 @@ class CorticalModulation(Feature, kind="cortical_modulation"):
         self.ripples = RippleFilters(rates, scales, bands, channels, math.log2(high / low))
 
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
-        """(clips, samples) -> (clips, 4, 2 views · 2 directions · rates · scales · bands)."""
+        """(clips, samples) -> (clips, 4, filters), with 4 · rates · (scales + 1) · bands filters."""
         samples = torch.tensor(checked_lengths(waves, lengths), device=waves.device)
         activity = whole_blocks(self.spectrogram(waves, lengths), POOLED).mean(dim=3).transpose(1, 2)
         own = length_mask(-(-cochlea.frame_count(samples) // POOLED), activity.shape[1])
@@ -111,4 +117,8 @@ class CorticalModulation(Feature, kind="cortical_modulation"):
             relative(activity, timeline.mean(activity, own)[:, None], floor=0.3, rest=1e-4),
             relative(activity, activity.mean(dim=2, keepdim=True), floor=0.1, rest=1e-3),
         )
-        return torch.cat([envelope_statistics(*self.ripples(view, own)) for view in views], dim=2)
+        statistics = []
+        for view in views:
+            *outputs, steps = self.ripples(view, own)
+            statistics += [envelope_statistics(energies, steps) for energies in outputs]
+        return torch.cat(statistics, dim=2)
