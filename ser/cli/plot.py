@@ -36,7 +36,7 @@ def plot(arguments: Namespace) -> int:
     except BadAudio as error:
         raise UserError(f"{arguments.audio} {error}.") from None
     figure = Figure(figsize=(10, 3.6), dpi=150, layout="constrained")
-    left, right = figure.subplots(1, 2, width_ratios=(2.4, 1))
+    left, right = figure.subplots(1, 2, width_ratios=(1.9, 1))
     with torch.no_grad():
         energies = feature(torch.tensor(wave)[None])
     _draw(left, "Auditory spectrogram", auditory.spectrogram(feature.spectrogram, wave))
