@@ -6,6 +6,7 @@ defaults:
   - protocol: speaker
   - trainer: auto
   - logger: offline
+  - launcher: serial
   - experiment: null # also generated: <data>_<method>, for every pair
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -36,7 +37,7 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${or:${output_dir},runs}
+    dir: ${sweep_folder:${output_dir}}
     subdir: .
   help:
     template: |
@@ -47,6 +48,7 @@ hydra:
         ser train experiment=paper/stm_berlin       a paper's own subset and split
         ser train data=folder data.root=clips/      clips/<label>/*.wav
         ser train -m method=stm,hybrid seed=0,1,2   a sweep
+        ser train launcher=local seed=0,1,2         its jobs side by side; or launcher=slurm
 
       Settings, each changed as name=value. A wrong name for data, method, protocol,
       heads or experiment lists the valid ones.

@@ -1,6 +1,7 @@
 """Folds × method to held-out scores. The loop never asks which method it runs."""
 
 import json
+import shutil
 import threading
 from collections.abc import Callable
 from contextlib import closing
@@ -23,6 +24,7 @@ from ser.recipes import is_ours
 from ser.threads import side_by_side
 
 MOST_FOLDS_AT_ONCE = 6  # past this they wait for the interpreter's lock, and each holds a copy of its rows
+CHECKPOINTS = "checkpoints"
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def cross_validate(
     places = {fold.name: work / f"fold_{number}" for number, fold in enumerate(folds)}
     results = {}
     for fold in folds[:-1]:
-        if (saved := FoldResult.load(places[fold.name] / "result.json")) is not None:
+        if (saved := job.ranks.from_first(FoldResult.load(places[fold.name] / "result.json"))) is not None:
             results[fold.name] = saved
             job.dashboard.log_curves(fold.name, saved.curves)
     pending = [fold for fold in folds if fold.name not in results]
@@ -74,12 +76,14 @@ def cross_validate(
         on_step()
         if not ours:
             seed_everything(job.seed, verbose=False)
-        result, pipeline = _fit(job, data, fold, places[fold.name], on_step)
-        if fold is not final:
+        result, pipeline = _fit(job, data, fold, places[fold.name] / CHECKPOINTS, on_step)
+        if fold is not final and job.ranks.is_first:
             result.save(places[fold.name] / "result.json")
+            shutil.rmtree(places[fold.name] / CHECKPOINTS, ignore_errors=True)
         return result, pipeline
 
-    with closing(side_by_side(fit, pending, MOST_FOLDS_AT_ONCE if ours else 1, called_off.set)) as fits:
+    at_once = MOST_FOLDS_AT_ONCE if ours and job.ranks.count == 1 else 1
+    with closing(side_by_side(fit, pending, at_once, called_off.set)) as fits:
         for (result, pipeline), fold in zip(track(fits, len(pending), "Fitting"), pending, strict=True):  # noqa: B007
             results[fold.name] = result
             job.dashboard.log_curves(fold.name, result.curves)
@@ -93,10 +97,18 @@ def _fit(
     """A fold without test clips fits the primary head alone."""
     method = job.method
     features, rows = data.training_rows(fold)
-    rows = replace(rows, seed=job.seed, trainer=job.trainer, checkpoints=checkpoints, on_step=on_step)
+    rows = replace(
+        rows,
+        seed=job.seed,
+        trainer=job.trainer,
+        ranks=job.ranks,
+        checkpoints=checkpoints if job.ranks.is_first else None,
+        checkpoint_seconds=job.checkpoint_seconds,
+        on_step=on_step,
+    )
     pipelines = method.fit(features, rows, list(method.heads) if len(fold.test) else [method.primary])
     primary, scores = pipelines[method.primary], {}
-    if len(fold.test):
+    if len(fold.test) and job.ranks.is_first:  # a sampler that divided the clips would repeat some
         encoded = [primary.trunk(features) for features, _ in data.test_dataloader(fold)]
         for name, pipeline in pipelines.items():
             own = torch.cat([pipeline.head(batch[pipeline.head.takes]) for batch in encoded])

@@ -7,11 +7,15 @@ from ser.errors import UserError, unknown
 ACCELERATORS = ("auto", "cpu", "gpu", "cuda")
 
 
-def choose_device(accelerator: str) -> torch.device:
-    """ "auto" is a CUDA GPU when there is one. `CUDA_VISIBLE_DEVICES` says which."""
+def choose_device(accelerator: str, index: int | None = None) -> torch.device:
+    """ "auto" is a CUDA GPU when there is one. `CUDA_VISIBLE_DEVICES` says which, and `index` among those."""
     if accelerator not in ACCELERATORS:
         raise unknown("accelerator", accelerator, ACCELERATORS)
     if accelerator != "cpu" and torch.cuda.is_available():
+        if index is not None:
+            if index >= (count := torch.cuda.device_count()):
+                raise UserError(f"trainer.devices asks for more GPUs than the {count} that torch finds.")
+            torch.cuda.set_device(index)
         return torch.device("cuda", torch.cuda.current_device())
     if accelerator in ("gpu", "cuda"):
         raise UserError("A GPU was asked for, but torch finds none. Use 'auto' or 'cpu'.")

@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,21 @@ from ser.data.table import Clips
 from ser.job import Job
 from ser.outputs import MODEL, PREDICTIONS, REPORT, RunFolder
 from ser.parts import Head
+from ser.pipeline import Pipeline
 from ser.progress import say
+
+if TYPE_CHECKING:
+    from ser.crossvalidation import FoldResult
+    from ser.data.module import EmotionDataModule
 
 MOST_SPEAKERS_LISTED = 12
 
 
 def run(job: Job) -> tuple[Path, dict[str, Any]]:
-    """The run's folder and results. A run that is finished is not done again."""
+    """The run's folder and results. A run that is finished is not done again.
+
+    In a distributed run, only the first rank learns the scores.
+    """
     clips = job.protocol.gather(job.selection.read(job.source), job.selection)
     notes = clips.notes + check.warnings(clips.table)
     _show(clips, notes)
@@ -37,32 +45,38 @@ def run(job: Job) -> tuple[Path, dict[str, Any]]:
     record = provenance.record(job, table, split, notes + split.notes, clips.bad)
     name = f"{job.data_name}_{job.method_name}_{record['id']}"
     folder = RunFolder(job.output_dir / name if job.output_is_parent else job.output_dir, record["id"])
+    with job.ranks.joined(job.device):
+        if job.ranks.is_first:
+            return folder.path, _lead(job, table, split, folder, name, record)
+        if (results := job.ranks.from_first(None)) is None:
+            _cross_validate(job, table, split, folder)
+        return folder.path, results or record
+
+
+def _lead(
+    job: Job, table: pd.DataFrame, split: Split, folder: RunFolder, name: str, record: dict[str, Any]
+) -> dict[str, Any]:
     with folder.held():
-        if job.overwrite:
+        if job.overwrite and not job.requeued:
             shutil.rmtree(folder.work, ignore_errors=True)
-        elif (results := folder.finished()) is not None:
+        if (results := job.ranks.from_first(None if job.overwrite else folder.finished())) is not None:
             say(f"This run is already in {folder.path}. Set overwrite=true to do it again.")
-            return folder.path, results
-        results = None
+            return results
         try:
             job.dashboard.start(folder.path, name, job.settings)
             results = _train(job, table, split, folder, record)
         finally:
             job.dashboard.finish(failed=results is None)
-        return folder.path, results
+        return results
 
 
-def _train(
-    job: Job, table: pd.DataFrame, split: Split, folder: RunFolder, record: dict[str, Any]
-) -> dict[str, Any]:
+def _cross_validate(
+    job: Job, table: pd.DataFrame, split: Split, folder: RunFolder
+) -> tuple["EmotionDataModule", Fold, dict[str, "FoldResult"], Pipeline]:
+    """The data, the fold of the model to save, each fold's result, and that model."""
     # Late, so that a refusal or a finished run does not wait for Lightning.
     from ser.crossvalidation import cross_validate
     from ser.data.module import EmotionDataModule
-    from ser.evaluation.calibration import fit_temperature
-    from ser.evaluation.finished import FinishedRun
-    from ser.evaluation.metrics import score_heads
-    from ser.evaluation.predictions import as_csv, prediction_table
-    from ser.evaluation.report import render
 
     augment = {name: job.distortions[name] for name in job.method.augment}
     tested_with = job.distortions[job.test_distortion] if job.test_distortion else None
@@ -72,8 +86,19 @@ def _train(
     final = (
         split.folds[0] if len(split.folds) == 1 else Fold("all clips", np.arange(len(table)), np.arange(0))
     )
-    fitted, pipeline = cross_validate(job, data, final, folder.work)
+    return data, final, *cross_validate(job, data, final, folder.work)
 
+
+def _train(
+    job: Job, table: pd.DataFrame, split: Split, folder: RunFolder, record: dict[str, Any]
+) -> dict[str, Any]:
+    from ser.evaluation.calibration import fit_temperature
+    from ser.evaluation.finished import FinishedRun
+    from ser.evaluation.metrics import score_heads
+    from ser.evaluation.predictions import as_csv, prediction_table
+    from ser.evaluation.report import render
+
+    data, final, fitted, pipeline = _cross_validate(job, table, split, folder)
     predictions = pd.concat(
         pd.concat(
             prediction_table(

@@ -54,7 +54,7 @@ def inner_scores(
     features = {name: features[name] for name in trunk.names}
     scores: dict[str, list[Tensor]] = {name: [] for name in heads}
     for train, held in folds:
-        inner = replace(rows.select(train), curves={}, chosen={}, checkpoints=None)
+        inner = replace(rows.select(train), curves={}, chosen={})
         fitted_trunk, fitted = fit_copies(trunk, heads, take(features, train), inner)
         encoded = fitted_trunk(take(features, held))
         for name, head in fitted.items():

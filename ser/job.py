@@ -12,6 +12,7 @@ from ser.data.selection import Selection
 from ser.data.table import Source
 from ser.evaluation.dashboard import Dashboard
 from ser.method import Method
+from ser.ranks import Ranks
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,12 @@ class Job:
     test_distortion: str | None
     seed: int
     device: torch.device
+    ranks: Ranks
     trainer: dict[str, Any]
+    checkpoint_seconds: float
     dashboard: Dashboard
     settings: dict[str, Any]  # all that affects the results besides the clips
     output_dir: Path
     output_is_parent: bool
     overwrite: bool
+    requeued: bool  # by the cluster, so it goes on from its own work even under `overwrite`

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,9 @@ class RunFolder:
             results = read_results(self.path / RESULTS)
             ours = results["id"] == self.id
             if ours and len(outputs) == 4:
+                shutil.rmtree(self.work, ignore_errors=True)  # if it was killed while clearing up
+                with suppress(OSError):
+                    self.work.parent.rmdir()
                 return results
         else:
             ours = self.work.is_dir() or not (outputs or any(self.work.parent.glob("*/*")))

@@ -1,7 +1,8 @@
 """What a pipeline is made of: features, stages and heads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -11,10 +12,12 @@ from torch import Tensor, nn
 
 from ser.errors import UserError
 from ser.folds import stratified
+from ser.ranks import Ranks
 from ser.settings import Configured
 
 # vector: (clips, width). map: (clips, height, width). frames: `Frames`. logits: a network's class scores.
-Form = Literal["vector", "map", "frames", "logits"]
+# waves: `Frames` of one sample each, which in training stay on the disk until a batch of them is used.
+Form = Literal["vector", "map", "frames", "logits", "waves"]
 
 # The names under which model files store the built-in parts.
 KINDS: dict[str, type["Part"]] = {}
@@ -36,6 +39,9 @@ class TrainingRows:
     curves: dict[str, list[float]] = field(default_factory=dict)  # each network's loss by epoch
     chosen: dict[str, Any] = field(default_factory=dict)  # what inner folds decided, for results.json
     checkpoints: Path | None = None  # this fit's own folder, from which a long training goes on
+    checkpoint_seconds: float = 30  # the least time between two checkpoints
+    trainings: Iterator[int] = field(default_factory=count)  # numbers the networks that this fit trains
+    ranks: Ranks = field(default_factory=Ranks)  # the processes that share a training on waveforms
     on_step: Callable[[], None] = lambda: None  # raises once the run is called off
 
     def generator(self, device: torch.device | str = "cpu") -> torch.Generator:
@@ -82,11 +88,11 @@ class TrainingRows:
         labels = self.labels.cpu().numpy()
         units = np.unique(self.units or range(len(labels)), return_inverse=True)[1]
         original = np.array(self.distortions or [""] * len(labels)) == ""
-        count = min(folds, units.max() + 1, np.bincount(labels[original]).max())
+        folds = min(folds, units.max() + 1, np.bincount(labels[original]).max())
         fold_of_unit = np.zeros(units.max() + 1, int)
-        if count > 1:
+        if folds > 1:
             fold_of_unit[units[original]] = stratified(
-                labels[original], units[original], int(count), self.seed
+                labels[original], units[original], int(folds), self.seed
             )
         sides = [fold_of_unit[units] == fold for fold in np.unique(fold_of_unit)]
         pairs = [(~held, held & original) for held in sides if len(set(labels[~held])) > 1]

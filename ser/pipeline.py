@@ -14,6 +14,7 @@ _WORDS = {
     "map": "a two-dimensional map",
     "frames": "a sequence of frames",
     "logits": "the scores of a trained network or of a fusion",
+    "waves": "waveforms",
 }
 
 
@@ -48,7 +49,7 @@ class Trunk(Part, kind="trunk"):
         chains, stages = self.settings["branches"], self.settings["stages"]
         forms = {name: _form_after(chains[name], features[name].gives) for name in self.names}
         for name, form in forms.items():
-            if form == "frames" and len(forms) > 1:
+            if form in ("frames", "waves") and len(forms) > 1:
                 raise refuse_form(f"Joining the branch '{name}' to others", ["vector"], form)
         form = _form_after(stages, forms[self.names[0]] if len(forms) == 1 else "vector")
         form = "vector" if form == "map" else form

@@ -2,7 +2,9 @@
 
 import logging
 import math
-import tempfile
+import os
+import signal
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -15,15 +17,20 @@ from torch.nn import functional as F
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import OneCycleLR
 
+from ser.checkpoints import Checkpoint
 from ser.errors import UserError
+from ser.frames import Value
+from ser.layers import Dropout
 from ser.parts import TrainingRows
+from ser.progress import say
+from ser.ranks import Ranks
 
 # Otherwise every fold repeats a page of notices and tips.
-for _name in ("pytorch_lightning.utilities.rank_zero", "lightning_fabric.utilities.rank_zero"):
+for _name in ("pytorch_lightning", "lightning_fabric"):
     logging.getLogger(_name).setLevel(logging.WARNING)
 warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
 
-Batch = tuple[Tensor, Tensor, Tensor]
+Batch = tuple[Value, Tensor, Tensor]  # inputs, labels, weights
 MakeOptimiser = Callable[[Iterable[nn.Parameter]], Optimizer]
 Loss = Callable[[Tensor, Tensor], Tensor]
 
@@ -34,24 +41,31 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 class Batches:
-    """Shuffled batches of tensors that stay on their device. The order follows from seed and epoch alone."""
+    """Shuffled batches that stay on their device. The order follows from seed and epoch alone.
 
-    def __init__(self, tensors: Batch, batch_size: int, seed: int) -> None:
-        self.tensors, self.seed = tensors, seed
-        self.rows = len(tensors[0])
+    Each of `ranks` takes its share of every batch, so no row is repeated or left out.
+    """
+
+    def __init__(self, whole: Batch, batch_size: int, seed: int, ranks: Ranks) -> None:
+        self.whole, self.seed, self.ranks = whole, seed, ranks
+        self.rows = len(whole[0])
+        if ranks.count > max(1, self.rows // 2):
+            raise UserError(f"{self.rows} training clips are too few for {ranks.count} processes.")
         # Batches are of near-equal size, and never of one row, which batch norm cannot take.
-        self.count = max(1, min(math.ceil(self.rows / batch_size), self.rows // 2))
+        self.count = max(1, min(math.ceil(self.rows / batch_size), self.rows // (2 * ranks.count)))
         self.epoch = 0
 
     def __len__(self) -> int:
         return self.count
 
     def __iter__(self) -> Iterator[Batch]:
+        inputs, labels, weights = self.whole
         generator = torch.Generator().manual_seed(hash((self.seed, self.epoch)))
-        order = torch.randperm(self.rows, generator=generator).to(self.tensors[0].device)
-        inputs, labels, weights = self.tensors
+        order = torch.randperm(self.rows, generator=generator).to(labels.device)
         for rows in order.tensor_split(self.count):
-            yield inputs[rows], labels[rows], weights[rows]
+            own = rows[self.ranks.own :: self.ranks.count]
+            # DDP averages the ranks' means, whose shares may differ by a row.
+            yield inputs[own], labels[own], weights[own] * (len(own) * self.ranks.count / len(rows))
 
 
 class Classifier(pl.LightningModule):
@@ -59,18 +73,44 @@ class Classifier(pl.LightningModule):
 
     def __init__(
         self,
+        name: str,
         network: nn.Module,
         batches: Batches,
+        rows: TrainingRows,
+        epochs: int,
         loss: Loss,
-        optimiser: MakeOptimiser,
+        optimiser: Optimizer,
         one_cycle: bool,
-        on_step: Callable[[], None],
     ) -> None:
         super().__init__()
-        self.network, self.batches, self.loss = network, batches, loss
-        self.make_optimiser, self.one_cycle, self.on_step = optimiser, one_cycle, on_step
+        self.name, self.network, self.batches, self.epochs, self.loss = name, network, batches, epochs, loss
+        self.optimiser, self.on_step = optimiser, rows.on_step
+        peaks = [group["lr"] for group in optimiser.param_groups]
+        self.schedule = OneCycleLR(optimiser, peaks, total_steps=len(batches) * epochs) if one_cycle else None
+        self.generators = _generators(network, rows.labels.device)
+        self.checkpoint = Checkpoint(name, rows, batches.ranks)
+        self.on_terminate = signal.getsignal(signal.SIGTERM)
         self.step_losses: list[Tensor] = []
-        self.epoch_losses: list[Tensor] = []
+        self.curve: list[float] = []
+
+    def configure_optimizers(self) -> Any:
+        if self.schedule is None:
+            return self.optimiser
+        return {"optimizer": self.optimiser, "lr_scheduler": {"scheduler": self.schedule, "interval": "step"}}
+
+    def on_train_start(self) -> None:
+        # Lightning's own handler would end the program with a status of success.
+        if threading.current_thread() is threading.main_thread() and self.on_terminate is not None:
+            signal.signal(signal.SIGTERM, self.on_terminate)
+
+    def on_train_epoch_start(self) -> None:
+        batches = self.batches
+        if batches.ranks.count > 1:  # each rank needs its own masks, and only the first one's state is saved
+            for number, generator in enumerate(self.generators):
+                generator.manual_seed(hash((batches.seed, batches.epoch, batches.ranks.own, number)))
+
+    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
+        return batch
 
     def training_step(self, batch: Batch) -> Tensor:
         self.on_step()
@@ -79,27 +119,44 @@ class Classifier(pl.LightningModule):
         self.step_losses.append(loss.detach())  # `self.log` would add a third to the step
         return loss
 
-    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
-        return batch
-
     def on_train_epoch_end(self) -> None:
-        self.epoch_losses.append(torch.stack(self.step_losses).mean())
+        self.curve.append(float(self.trainer.strategy.reduce(torch.stack(self.step_losses).mean())))
+        if not math.isfinite(self.curve[-1]):
+            raise UserError(f"The loss of '{self.name}' diverged. Lower its learning_rate.")
         self.step_losses.clear()
-        self.batches.epoch = self.current_epoch + 1
+        self.batches.epoch += 1
+        if self.checkpoint.is_due(finished=self.batches.epoch == self.epochs):
+            self.checkpoint.save(
+                {name: part.state_dict() for name, part in self._stateful().items()}
+                | {"curve": self.curve, "generators": [each.get_state() for each in self.generators]}
+            )
 
-    def configure_optimizers(self) -> Any:
-        optimiser = self.make_optimiser(self.network.parameters())
-        if not self.one_cycle:
-            return optimiser
-        steps = len(self.batches) * (self.trainer.max_epochs or 1)
-        schedule = OneCycleLR(optimiser, optimiser.defaults["lr"], total_steps=steps)
-        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+    def resume(self) -> None:
+        if (state := self.checkpoint.load()) is None:
+            return
+        for name, part in self._stateful().items():
+            part.load_state_dict(state[name])
+        for generator, saved in zip(self.generators, state["generators"], strict=True):
+            generator.set_state(saved)
+        self.curve, self.batches.epoch = state["curve"], len(state["curve"])
+        say(f"Going on with '{self.name}' after epoch {self.batches.epoch} of {self.epochs}.")
+
+    def _stateful(self) -> dict[str, Any]:
+        parts = {"network": self.network, "optimiser": self.optimiser, "schedule": self.schedule}
+        return {name: part for name, part in parts.items() if part is not None}
+
+
+def _generators(network: nn.Module, device: torch.device) -> list[torch.Generator]:
+    """Those of our layers, and the global ones that a user's may draw from."""
+    own = [layer.generator for layer in network.modules() if isinstance(layer, Dropout) and layer.generator]
+    on_gpu = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []
+    return [*own, torch.default_generator, *on_gpu]
 
 
 def train(
     name: str,
     network: nn.Module,
-    inputs: Tensor,
+    inputs: Value,
     rows: TrainingRows,
     *,
     epochs: int,
@@ -110,25 +167,32 @@ def train(
 ) -> None:
     """Fit `network` in place on the inputs' device, with classes balanced, and leave it in eval mode.
 
-    The loss by epoch goes to `rows.curves[name]`.
+    The loss by epoch goes to `rows.curves[name]`. A long training goes on from `rows.checkpoints`.
+    One on waveforms is shared among `rows.ranks`; on tensors, talking would cost more than it saves.
     """
     device = inputs.device
-    batches = Batches((inputs, rows.labels, rows.weights), batch_size, rows.seed)
-    classifier = Classifier(network.train(), batches, loss, optimiser, one_cycle, rows.on_step)
-    # Under Slurm a Trainer resumes from any checkpoint in its folder, such as another fold's.
-    with tempfile.TemporaryDirectory() as own_folder:
-        trainer = pl.Trainer(
-            accelerator=device.type,
-            devices=[device.index] if device.type == "cuda" else 1,
-            max_epochs=epochs,
-            default_root_dir=own_folder,
-            plugins=[LightningEnvironment()],  # this fit is one process, whatever cluster it runs on
-            barebones=True,
-            **rows.trainer,
-        )
+    ranks = Ranks() if isinstance(inputs, Tensor) else rows.ranks
+    batches = Batches((inputs, rows.labels, rows.weights), batch_size, rows.seed, ranks)
+    classifier = Classifier(
+        name, network.train(), batches, rows, epochs, loss, optimiser(network.parameters()), one_cycle
+    )
+    classifier.resume()
+    trainer = pl.Trainer(
+        accelerator=device.type,
+        devices=[device.index] if device.type == "cuda" and ranks.count == 1 else ranks.devices,
+        num_nodes=ranks.nodes,
+        strategy="ddp" if ranks.count > 1 else "auto",
+        use_distributed_sampler=False,
+        max_epochs=epochs - batches.epoch,
+        # Under Slurm a Trainer resumes from any checkpoint in its folder, such as another fold's.
+        default_root_dir=os.devnull,
+        plugins=[LightningEnvironment()],  # the ranks are ours, whatever cluster they run on
+        barebones=True,
+        **rows.trainer,
+    )
+    try:
         trainer.fit(classifier, batches)
+    except SystemExit as stop:  # Lightning's answer to Ctrl-C
+        raise stop.__context__ or stop from None
     network.to(device).eval()  # Lightning leaves it on the CPU
-    curve = torch.stack(classifier.epoch_losses)
-    if not curve.isfinite().all():
-        raise UserError(f"The loss of '{name}' diverged. Lower its learning_rate.")
-    rows.curves[name] = curve.tolist()
+    rows.curves[name] = classifier.curve

@@ -1,3 +1,6 @@
 accelerator: auto # a GPU when there is one
 precision: 32-true # or bf16-mixed
 gradient_clip_val: null
+checkpoint_seconds: 30 # a training that lasts longer saves its state after an epoch, at most this often
+devices: 1 # on each node; see trainer=ddp
+num_nodes: 1

@@ -19,7 +19,7 @@ _PACKAGE = Path(__file__).parent.parent
 CONF = (
     _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 )  # installed, or a checkout
-GROUPS = ("data", "method", "protocol", "trainer", "logger", "experiment")
+GROUPS = ("data", "method", "protocol", "trainer", "logger", "launcher", "experiment")
 LISTED = {"head": "heads", "distortion": "augment"}  # groups that a run takes several of, by this setting
 
 
@@ -45,7 +45,8 @@ class Catalogue:
             store.store(name, {"defaults": defaults}, group="experiment", package="_global_")
         listed = [{f"{group}@{group}.{name}": name} for group in LISTED for name in self.files(group)]
         store.store("listed", {"defaults": listed})
-        OmegaConf.register_new_resolver("or", lambda value, other: value or other, replace=True)
+        OmegaConf.register_new_resolver("workers", _workers, replace=True)
+        OmegaConf.register_new_resolver("slurm", _slurm, replace=True)
 
     def check(self, overrides: Sequence[str], sweep: bool) -> None:
         """Refuse unknown names, and the forms of which Hydra would silently run only a part."""
@@ -58,6 +59,8 @@ class Catalogue:
             names = [name.strip(" '\"").removesuffix(".yaml") for name in value.strip("[]").split(",")]
             if value.startswith("[") or (len(names) > 1 and not sweep):
                 raise UserError(f"A run has one {group}. To run each of them: -m {group}={','.join(names)}")
+            if group == "launcher" and len(names) > 1:
+                raise UserError("A sweep has one launcher.")
             files = self.files(group)
             for name in names:
                 if name not in files and not (group == "experiment" and name in (*self.pairs, "null")):
@@ -75,17 +78,42 @@ class Catalogue:
         )
 
 
+def _workers(asked: int | None, accelerator: str) -> int:
+    from ser.cli.placement import local_workers
+
+    return local_workers(asked, accelerator)
+
+
+def _slurm(what: str, *, _root_: DictConfig) -> str | int | None:
+    from ser.cli.slurm import request
+
+    return request(what, _root_)
+
+
 @contextmanager
 def short_errors() -> Iterator[None]:
-    """Hydra's and OmegaConf's errors as a `UserError`."""
+    """The errors of Hydra, OmegaConf and submitit as a `UserError`."""
     try:
         yield
     except (HydraException, OmegaConfBaseException) as error:
+        if isinstance(own := _first_cause(error), UserError):
+            raise own from None
         message = re.split(r"\n\s*(?:Config search path|full_key|See https)", str(error))[0].strip()
         message = re.sub(
             r"\nTo append to your config.*", " There is no such setting: --help lists them.", message
         )
         raise UserError(message) from None
+    except RuntimeError as error:
+        if not type(error).__module__.startswith("submitit."):
+            raise
+        said = "\n".join(line for line in str(error).splitlines()[:4] if line.strip())
+        raise UserError(f"Slurm refused or lost a job: {said}") from None
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    while not isinstance(error, UserError) and (cause := error.__cause__ or error.__context__):
+        error = cause
+    return error
 
 
 def plain(config: DictConfig) -> dict[str, Any]:

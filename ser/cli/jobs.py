@@ -1,5 +1,6 @@
 """A composed configuration to the plain, typed objects of a job."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,9 +13,11 @@ from ser.cli.methods import build_tuned
 from ser.data.protocols import Protocol
 from ser.devices import choose_device
 from ser.errors import UserError, unknown
+from ser.files import user_path
 from ser.job import Job
-from ser.method import Method
-from ser.settings import Positive, Seed, checked
+from ser.method import Method, TunedMethod
+from ser.ranks import Ranks
+from ser.settings import NonNegative, Positive, Seed, checked
 
 # These say where clips are and what they are called. The run's id has the clips and folds themselves.
 WHEREABOUTS = {"name", "root", "path", "download", "columns", "speaker_pattern", "on_bad"}
@@ -30,10 +33,13 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
     wanted = [*method.augment, *([tested_with] if tested_with else [])]
     names = names_from("test_distortion", wanted, config["distortion"], "distortion")
     trainer = dict(config["trainer"])
-    device = choose_device(trainer.pop("accelerator"))
+    accelerator, checkpoint_seconds = trainer.pop("accelerator"), trainer.pop("checkpoint_seconds")
+    ranks = Ranks.from_environment(trainer.pop("devices"), trainer.pop("num_nodes"))
+    if ranks.count > 1:
+        _check_distributed(method)
     for name, value in trainer.items():
         if name not in TRAINER:
-            raise unknown("trainer setting", name, ["accelerator", *TRAINER])
+            raise unknown("trainer setting", name, {*config["trainer"], *TRAINER} - {name})
         checked(f"trainer.{name}", value, TRAINER[name])
     data_name, output_dir = str(config["data"].get("name") or "data"), config["output_dir"]
     if Path(data_name).name != data_name:
@@ -50,14 +56,29 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
         },
         test_distortion=tested_with,
         seed=checked("seed", config["seed"], Seed),
-        device=device,
+        device=choose_device(accelerator, ranks.local if ranks.count > 1 else None),
+        ranks=ranks,
         trainer=trainer,
+        checkpoint_seconds=checked("trainer.checkpoint_seconds", checkpoint_seconds, NonNegative),
         dashboard=build("logger", config["logger"] | {"group": config["logger"].get("group") or sweep}),
-        settings=_settings(config, method, names) | {"trainer": trainer},
-        output_dir=Path(str(output_dir or "runs")).expanduser(),
+        # Each rank normalises its own share of a batch, so their number affects the results.
+        settings=_settings(config, method, names)
+        | {"trainer": trainer | ({"ranks": ranks.count} if ranks.count > 1 else {})},
+        output_dir=user_path(str(output_dir or "runs")),
         output_is_parent=sweep is not None or not output_dir,
         overwrite=checked("overwrite", config["overwrite"], bool),
+        requeued=os.environ.get("SLURM_RESTART_COUNT", "0") != "0",
     )
+
+
+def _check_distributed(method: Method) -> None:
+    if not any(feature.gives == "waves" for feature in method.features.values()):
+        raise UserError(
+            "Several devices share only a training on waveforms, such as method=stm_learned. "
+            "To use them for other methods, run a sweep with launcher=local or launcher=slurm."
+        )
+    if isinstance(method, TunedMethod):
+        raise UserError("tune needs a single device: on GPUs, the ranks could choose different settings.")
 
 
 def _settings(config: dict[str, Any], method: Method, distortions: list[str]) -> dict[str, Any]:

@@ -3,26 +3,23 @@
 import argparse
 import os
 import sys
-import time
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from ser.cli.config import CONF, Catalogue, short_errors
+from ser.cli.launch import run_alone, run_in_sweep
 from ser.cli.overrides import literal
+from ser.cli.sweep import Outcome, Sweep
 from ser.errors import UserError
-from ser.evaluation.compare import comparison
-from ser.evaluation.summary import run_summary
-from ser.progress import say
 
 REAL_CORPUS = "For real speech, run: {command} experiment=berlin_stm"
+SWEEPS_ITSELF = ("experiment=paper/", "launcher=local", "launcher=slurm")
 
 
 def train(arguments: Sequence[str]) -> int:
@@ -32,52 +29,49 @@ def train(arguments: Sequence[str]) -> int:
     flags, overrides = parser.parse_known_args(arguments)
     catalogue = Catalogue(flags.config_dir)
     catalogue.register()
-    catalogue.check(
-        overrides, flags.multirun or any(each.startswith("experiment=paper/") for each in overrides)
-    )
-    finished: list[dict[str, Any]] = []
-    failed: list[str] = []
-    sweep = time.strftime("sweep-%Y%m%d-%H%M%S")
+    catalogue.check(overrides, flags.multirun or any(each.startswith(SWEEPS_ITSELF) for each in overrides))
+    sweep, faults = Sweep(), list[str]()
+    OmegaConf.register_new_resolver("sweep_folder", sweep.begin, replace=True)
     command = "python train.py" if Path(sys.argv[0]).name == "train.py" else "ser train"
 
     @hydra.main(str(CONF), "config", version_base="1.3")
     def job(config: DictConfig) -> None:
-        own = HydraConfig.get()
-        name = " ".join(own.overrides.task)
-        if own.mode != RunMode.MULTIRUN:
-            results = _run(config, sweep=None)
-            if results["data"]["synthetic"]:
-                print("\nThese voices are synthetic.", REAL_CORPUS.format(command=command))
+        if HydraConfig.get().mode == RunMode.MULTIRUN:
+            run_in_sweep(config, sweep)
             return
-        say(f"\nJob {own.job.num + 1}: {name}")
         try:
-            finished.append(_run(config, sweep))
-        except Exception as error:
-            say(f"error: {error}" if isinstance(error, UserError) else traceback.format_exc())
-            failed.append(name)
+            if run_alone(config)[1]["data"]["synthetic"]:
+                print("\nThese voices are synthetic.", REAL_CORPUS.format(command=command))
+        except UserError as error:  # Hydra would add a line of its own
+            faults.append(str(error))
 
     # Hydra reads `sys.argv`, and hands errors on only when asked for them in full. It also wants all
-    # overrides in one stretch.
-    options = ["--multirun"] * flags.multirun + ["--config-dir", str(flags.config_dir)] * bool(
-        flags.config_dir
-    )
+    # overrides in one stretch. A job on another node must find the modules that this process finds.
+    options = ["--multirun"] * flags.multirun
+    options += ["--config-dir", str(flags.config_dir)] * bool(flags.config_dir)
     argv = [sys.argv[0], *options, *map(literal, overrides)]
-    with patch.object(sys, "argv", argv), patch.dict(os.environ, HYDRA_FULL_ERROR="1"), short_errors():
-        job()
-    if finished:
-        print(f"\n{comparison(finished)}")
-    if failed:
-        raise UserError(
-            "\n  ".join([f"{len(failed)} of {len(failed) + len(finished)} jobs failed:", *failed])
-        )
+    environment = {"HYDRA_FULL_ERROR": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    try:
+        with patch.object(sys, "argv", argv), patch.dict(os.environ, environment), short_errors():
+            job()
+    except UserError as error:
+        faults.append(str(error))
+    finally:
+        outcomes = sweep.end()
+    _summarise(outcomes, faults)
     return 0
 
 
-def _run(config: DictConfig, sweep: str | None) -> dict[str, Any]:
-    from ser.cli.jobs import build_job
-    from ser.experiment import run
+def _summarise(outcomes: list[Outcome], faults: list[str]) -> None:
+    """`faults` are the errors that belong to no job of a sweep."""
+    if folders := [Path(outcome.folder) for outcome in outcomes if outcome.folder]:
+        from ser.evaluation.compare import comparison
+        from ser.outputs import RESULTS, read_results
 
-    method_name = Path(HydraConfig.get().runtime.choices["method"]).stem
-    folder, results = run(build_job(config, method_name, sweep))
-    print(f"\n{run_summary(results)}\nSaved in {folder}", flush=True)
-    return results
+        print(f"\n{comparison([read_results(folder / RESULTS) for folder in folders])}")
+    if failed := [outcome for outcome in outcomes if outcome.error is not None]:
+        reasons = [(each.name, str(each.error).partition("\n")[0]) for each in failed]
+        listed = [f"  {name}\n    {reason}" for name, reason in reasons]
+        faults = [f"{len(failed)} of {len(outcomes)} jobs failed:", *listed, *faults]
+    if faults:
+        raise UserError("\n".join(faults))

@@ -1,14 +1,19 @@
 """Features on disk, keyed by the audio's content and the feature's settings and code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import safetensors
 import safetensors.torch
+from filelock import FileLock, Timeout
 
 from ser.files import write_whole
 from ser.frames import Frames, Value
 from ser.parts import Feature, Part
 from ser.recipes import feature_digest
+
+PATIENCE_SECONDS = 120  # for a job that holds a clip but has stalled; one that dies frees it at once
 
 
 class FeatureCache:
@@ -18,6 +23,37 @@ class FeatureCache:
         digests = [feature_digest(part) for part in (feature, distortion) if part is not None]
         key = all(digests) and "-".join(str(each)[:24] for each in digests)
         self.folder = key and root / "features" / f"{feature.kind or 'own'}-{key}"
+        self.locks = root / "locks"
+
+    @contextmanager
+    def claim(self, content: str, wait: bool) -> Iterator[bool]:
+        """Whether this job is to compute the clip. False if another is at it, unless we `wait` for that."""
+        if not self.folder:
+            yield True
+            return
+        # Clips share 256 locks, so that these do not double the number of files.
+        lock, ours = FileLock(self.locks / self.folder.name / content[:2]), True
+        try:
+            lock.acquire(timeout=PATIENCE_SECONDS if wait else 0)
+        except Timeout:
+            ours = wait
+        except (OSError, NotImplementedError):
+            pass  # without locks, work may be repeated, but entries are still whole
+        try:
+            yield ours
+        finally:
+            lock.release()
+
+    def tidy(self) -> None:
+        """Remove the drafts that killed jobs left: a live writer holds a lock until its draft is gone."""
+        if not self.folder or not (drafts := list(self.folder.glob(".*.part"))):
+            return
+        with suppress(Timeout, OSError, NotImplementedError):
+            for path in (self.locks / self.folder.name).iterdir():
+                with FileLock(path, timeout=0):
+                    pass
+            for draft in drafts:
+                draft.unlink(missing_ok=True)
 
     def get(self, content: str) -> Value | None:
         """A batch of one clip, or None if it has to be computed."""

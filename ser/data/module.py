@@ -11,8 +11,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from ser.augmentation import Distortion
-from ser.data.extraction import extract
+from ser.data.extraction import extract, read_wave
 from ser.data.protocols import Fold, linked
+from ser.data.table import recordings
+from ser.features.waveform import StoredWaves, Waveform
 from ser.files import cache_folder
 from ser.frames import Value, concatenate
 from ser.parts import Feature, TrainingRows
@@ -54,9 +56,8 @@ class EmotionDataModule(pl.LightningDataModule):
     def setup(self, stage: str | None = None) -> None:
         if self.values:
             return
-        versions = [self._extract(distortion) for distortion in (None, *self.augment.values())]
-        self.values = {name: concatenate([each[name] for each in versions]) for name in self.features}
-        self.test_values = self._extract(self.test_distortion) if self.test_distortion else self.values
+        self.values = self._extract([None, *self.augment.values()])
+        self.test_values = self._extract([self.test_distortion]) if self.test_distortion else self.values
 
     def training_rows(self, fold: Fold) -> tuple[dict[str, Value], TrainingRows]:
         """All that a fit is handed: the fold's training clips, with their copies."""
@@ -83,9 +84,18 @@ class EmotionDataModule(pl.LightningDataModule):
     def test_dataloader(self, fold: Fold | None = None) -> DataLoader:
         return self._loader(self.test_values, (fold or self.folds[self.fold]).test, shuffle=False)
 
-    def _extract(self, distortion: Distortion | None) -> dict[str, Value]:
-        values = extract(self.features, self.table, cache_folder(), self.device, distortion)
-        return {name: value.to(self.device) for name, value in values.items()}
+    def _extract(self, distortions: list[Distortion | None]) -> dict[str, Value]:
+        """Each feature of the table's clips under each distortion in turn. Waveforms stay on the disk."""
+        cached = {name: each for name, each in self.features.items() if not isinstance(each, Waveform)}
+        versions = [extract(cached, self.table, cache_folder(), self.device, each) for each in distortions]
+        clips = list(zip(recordings(self.table), self.table["content"], strict=True))
+        waves = StoredWaves([partial(read_wave, *clip, each) for each in distortions for clip in clips])
+        return {
+            name: (concatenate([each[name] for each in versions]) if name in cached else waves).to(
+                self.device
+            )
+            for name in self.features
+        }
 
     def _with_copies(self, rows: np.ndarray) -> np.ndarray:
         return (len(self.table) * np.arange(1 + len(self.augment))[:, None] + rows).ravel()

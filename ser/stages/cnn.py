@@ -62,14 +62,21 @@ class CNN(NetworkStage, kind="cnn"):
         # In float32 a clip's outputs vary with its batch, by enough to cross a quantiser's level.
         self.to(self.sizes.device, torch.float64)
 
+    def untrained(self, maps: Tensor, rows: TrainingRows) -> nn.Module:
+        """New layers for such maps, in float32: (clips, 1, height, width) -> (clips, classes).
+
+        Call `double()` on them after training.
+        """
+        self.keep(sizes=torch.tensor([*maps.shape[1:], len(rows.classes)], device=maps.device))
+        self.build()
+        network = nn.Sequential(self.encoder, self.classifier).float()
+        initialise(network, rows.generator(maps.device))
+        return network.to(memory_format=torch.channels_last)
+
     def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
         from ser.training import train
 
-        self.keep(sizes=torch.tensor([*inputs.shape[1:], len(rows.classes)], device=inputs.device))
-        self.build()
-        network = nn.Sequential(self.encoder, self.classifier).float()
-        initialise(network, rows.generator(inputs.device))
-        network.to(memory_format=torch.channels_last)
+        network = self.untrained(inputs, rows)
         train(
             "cnn",
             network,

@@ -1,0 +1,1 @@
+name: serial # a sweep's jobs run one after another

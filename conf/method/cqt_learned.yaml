@@ -1,0 +1,8 @@
+# stm_learned, with nnAudio's constant-Q transform in place of the cochlea.
+defaults: [stm_learned, _self_]
+branches:
+  modulation:
+    stages:
+      learned:
+        front_end:
+          _target_: ser.features.constant_q.ConstantQModulation

@@ -1,0 +1,110 @@
+"""A front end and the CNN, trained together on waveforms."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from ser.errors import UserError
+from ser.features.batches import GPU_SAMPLES
+from ser.frames import Frames
+from ser.parts import Feature, NetworkStage, TrainingRows
+from ser.settings import NonNegative, Positive
+from ser.stages.cnn import CHUNK, CNN
+from ser.stages.scaling import Log, Standardise
+
+
+def _groups(waves: Frames) -> Iterator[tuple[Tensor, Tensor]]:
+    """Consecutive clips, padded (clips, samples), and their lengths. The CPU takes one at a time."""
+    lengths = waves.lengths.tolist()
+    clips = waves.values[:, 0].split(lengths)
+    size = 1 if waves.device.type == "cpu" else max(1, GPU_SAMPLES // max(lengths))
+    for first in range(0, len(clips), size):
+        group = slice(first, first + size)
+        yield pad_sequence(list(clips[group]), batch_first=True), waves.lengths[group]
+
+
+class _Recomputed(torch.autograd.Function):
+    """A front end's maps, without a graph: the gradient is found afterwards, a group of clips at a time.
+
+    So the forward pass can use a fused kernel, and memory does not grow with the batch.
+    """
+
+    @staticmethod
+    def forward(context: Any, front_end: Feature, waves: Frames, *parameters: Tensor) -> Tensor:
+        context.front_end, context.waves, context.parameters = front_end, waves, parameters
+        return torch.cat([front_end(*group) for group in _groups(waves)])
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        totals = [torch.zeros_like(parameter) for parameter in context.parameters]
+        for waves, lengths in _groups(context.waves):
+            own, gradient = gradient[: len(waves)], gradient[len(waves) :]
+            with torch.enable_grad():
+                maps = context.front_end(waves, lengths)
+            parts = torch.autograd.grad(maps, context.parameters, own, materialize_grads=True)
+            for total, part in zip(totals, parts, strict=True):
+                total += part
+        return None, None, *totals
+
+
+class LogMaps(nn.Module):
+    """Waveforms -> the logarithm of a front end's maps, (clips, height, width)."""
+
+    def __init__(self, front_end: Feature, floor: float) -> None:
+        super().__init__()
+        self.front_end, self.log = front_end, Log(floor)
+
+    def forward(self, waves: Frames) -> Tensor:
+        parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        chunks = (waves[first : first + CHUNK] for first in range(0, len(waves), CHUNK))
+        return self.log(torch.cat([_Recomputed.apply(self.front_end, each, *parameters) for each in chunks]))
+
+
+class LearnedFrontEnd(NetworkStage, kind="learned_front_end"):
+    """Waveforms -> (clips, outputs): `front_end`, a logarithm, standardisation and `network`.
+
+    The front end's parameters have their own `learning_rate`; all other training settings are the network's.
+    """
+
+    takes = ("waves",)
+
+    def __init__(
+        self, front_end: Feature, network: CNN, floor: Positive = 1e-12, learning_rate: NonNegative = 1e-3
+    ) -> None:
+        super().__init__()
+        if front_end.gives != "map" or not any(p.requires_grad for p in front_end.parameters()):
+            raise UserError("front_end must give a map and have parameters to train. Set its trainable=true.")
+        self.maps, self.scale, self.network = LogMaps(front_end, floor), Standardise(), network
+        self.learning_rate = learning_rate
+
+    def fit(self, inputs: Frames, rows: TrainingRows) -> None:
+        from ser.training import train
+
+        with torch.no_grad():
+            initial = self.maps(inputs)
+        self.scale.fit(initial, rows)
+        network = self.network.untrained(initial, rows)
+        groups: list[dict[str, Any]] = [
+            {"params": network.parameters()},
+            {"params": self.maps.parameters(), "lr": self.learning_rate},
+        ]
+        train(
+            "learned",
+            nn.Sequential(self.maps, self.scale, nn.Unflatten(1, (1, -1)), network),
+            inputs,
+            rows,
+            epochs=self.network.epochs,
+            batch_size=self.network.batch_size,
+            optimiser=lambda _: self.network.optimiser(groups),
+            one_cycle=True,
+        )
+        network.double()
+
+    def forward(self, inputs: Frames) -> Tensor:
+        return self.network(self.scale(self.maps(inputs)))
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return self.network.logits(outputs)
