@@ -4,6 +4,7 @@ import torch
 from ser.errors import UserError
 from ser.parts import TrainingRows
 from ser.stages.cnn import CNN
+from ser.stages.convolution import PooledConvolution
 
 
 def maps(counts, shape, seed, contrast=1.5):
@@ -44,3 +45,19 @@ def test_divergence_is_reported():
     inputs, labels = maps([20, 20], (8, 8), seed=0)
     with pytest.raises(UserError, match="learning_rate"):
         CNN(epochs=5, learning_rate=1e20).fit(inputs, TrainingRows(labels, ("a", "b")))
+
+
+@pytest.mark.parametrize("shape", [(97, 8), (2, 3)])
+@pytest.mark.parametrize("ties", [False, True])
+def test_the_fused_first_layer_equals_its_definition(shape, ties):
+    generator, layer = torch.manual_seed(0), PooledConvolution(1, 32, 5)
+    inputs = torch.randn(5, 1, *shape, generator=generator)
+    if ties:  # whole numbers, so that both paths see the same ones
+        inputs = inputs.round()
+        layer.weight.data = (5 * layer.weight.data).round()
+    fused, defined = layer(inputs), layer.definition(inputs)
+    assert "Fused" in fused.grad_fn.name()
+    torch.testing.assert_close(fused, defined)
+    arriving = torch.randn(fused.shape, generator=generator)
+    gradients = [torch.autograd.grad(output, layer.weight, arriving)[0] for output in (fused, defined)]
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-3)
