@@ -30,6 +30,8 @@ def record(
     folds = [(fold.name, fold.train.tolist(), fold.test.tolist()) for fold in split.folds]
     parts = [*job.method.features.values(), *job.method.fitted_parts(), *job.distortions.values()]
     own_code = sorted({each for part in parts for each in users_code(part) or ()})
+    # A sample goes by the clips that it was drawn from, so that its seeds can be averaged.
+    data_id = table["drawn_from"].dropna().iloc[0] if job.selection.sample else clips_id
     protocol = split.describe(table)
     if job.test_distortion:
         protocol["description"] = f"{protocol['description']}; test clips distorted ({job.test_distortion})"
@@ -41,8 +43,7 @@ def record(
         "protocol": protocol,
         "seed": job.seed,
         "data": {
-            # A drawn sample is told by its settings, so that its seeds can be averaged.
-            "id": None if job.selection.sample else clips_id[:10],
+            "id": digest(data_id, folds if split.name == "given" else None)[:10],
             **_data(job, table),
             "notes": notes,
             "skipped": bad,

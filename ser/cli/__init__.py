@@ -1,6 +1,7 @@
 """The `ser` command. Each subcommand imports what it needs, so that the others start fast."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -46,7 +47,10 @@ def _parser() -> argparse.ArgumentParser:
     command("check", "data", "look for faults in clips before training").add_argument(
         "data", nargs="+", help=DATA_HELP
     )
-    command("fetch", "data", "download corpora into SER_DATA").add_argument("corpus", nargs="+")
+    fetch = command("fetch", "data", "download corpora and encoders, to work offline afterwards")
+    fetch.add_argument(
+        "names", nargs="+", metavar="NAME", help="a corpus, a method, or an encoder's owner/name"
+    )
     _compare_options(command("compare", "runs", "many runs in one table and one report"))
     _plot_options(command("plot", "plot", "draw a recording's auditory spectrogram and modulation map"))
     dashboard = command("dashboard", "dashboard", "create a project's dashboard in W&B")
@@ -84,6 +88,8 @@ def _plot_options(plot: argparse.ArgumentParser) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status. A user's mistake is one message, without a traceback."""
     argv = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label in a script that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if argv[:1] == ["train"]:  # Hydra parses these itself
             return import_module("ser.cli.train").train(argv[1:])

@@ -41,7 +41,7 @@ def info(arguments: Namespace) -> int:
         "labels": ", ".join(f"{label} ({data['labels'][label]} clips)" for label in about["labels"]),
         "method": f"{about['method']}, with the head {about['head']}",
         "trained on": f"{describe_data(data)}, {data['seconds'] / 60:.1f} minutes, {band}",
-        "score": f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy",
+        "score": f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy, over all held-out clips",
         "protocol": about["protocol"]["description"],
         "made by": f"ser {about['versions']['ser']}, run {about['run']}",
     }

@@ -103,11 +103,11 @@ def evaluate(arguments: Namespace) -> int:
 def fetch(arguments: Namespace) -> int:
     """Each name is a corpus, a method with a pretrained encoder, or an encoder's `owner/name`."""
     methods = Catalogue().files("method")
-    for name in arguments.corpus:
+    for name in arguments.names:
         if name not in CORPORA and name not in methods and "/" not in name:
             raise unknown("corpus or method", name, [*CORPORA, *methods])
     failed = False
-    for name in arguments.corpus:
+    for name in arguments.names:
         try:
             print(_fetch_corpus(name) if name in CORPORA else _fetch_encoders(name))
         except UserError as error:

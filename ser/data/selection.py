@@ -12,6 +12,7 @@ from ser.audio import Recording
 from ser.data.table import Clips, Source, counts, name_of, recordings
 from ser.errors import BadAudio, UserError, unknown
 from ser.progress import track
+from ser.recipes import digest
 from ser.settings import Configured, Count, NonNegative, Positive, Seed
 from ser.threads import side_by_side
 
@@ -94,7 +95,7 @@ class Selection(Configured):
                         f"There are: {counts(pool['label']) or 'none'}."
                     )
                 chosen.extend(random.choice(rows, count, replace=False))
-        return table.loc[sorted(chosen)]
+        return table.loc[sorted(chosen)].assign(drawn_from=digest(sorted(table["content"] + table["label"])))
 
 
 def describe_bad(bad: dict[str, str]) -> str:

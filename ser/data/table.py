@@ -12,7 +12,7 @@ from ser.settings import Configured
 
 TEXT_COLUMNS = ("path", "label", "speaker", "gender", "group", "split", "fold")  # "" where not known
 SEGMENT_COLUMNS = ("channel", "start", "end")  # NaN for all of it
-# Reading the audio adds `content`, its digest, and `seconds`.
+# Reading the audio adds `content`, its digest, and `seconds`. A sample adds `drawn_from`, a digest.
 
 
 def make_table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
