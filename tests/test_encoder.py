@@ -4,13 +4,16 @@ import copy
 import json
 import shutil
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import safetensors.torch
 import torch
-from encoders import write_tiny_encoder
+from encoders import tiny_encoder_overrides, write_tiny_encoder
 from huggingface_hub import constants
+from support import QUICK, train_on
 from torch.nn.utils.rnn import pad_sequence
 from transformers import Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
 
@@ -255,3 +258,19 @@ def test_every_layer_stays_when_nothing_can_be_held_out():
     stage = ChooseLayers(count=2)
     stage.fit(inputs, rows)
     assert torch.equal(stage(inputs), inputs.flatten(1))
+
+
+def test_a_model_names_its_encoder_and_predicts_without_training_libraries(whisper, voices, tmp_path):
+    overrides = [*QUICK, "method=whisper", "method.keep=2", *tiny_encoder_overrides(whisper)]
+    train_on(voices[::2], tmp_path / "run", *overrides).succeeded()
+    model = tmp_path / "run" / "model.safetensors"
+    with safetensors.safe_open(model, "pt") as file:
+        assert PretrainedEncoder(str(whisper)).settings["revision"] in file.metadata()["ser"]
+        assert not [name for name in file.keys() if ".features." in name]  # noqa: SIM118
+    script = (
+        "import sys, ser\n"
+        "assert ser.load(sys.argv[1]).predict(sys.argv[2])['error'].isna().all()\n"
+        "print(*sys.modules)"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", script, model, voices["path"][0]], text=True)
+    assert not set(imported.split()) & {"transformers", "pytorch_lightning", "hydra", "wandb", "sklearn"}

@@ -21,4 +21,4 @@ branches:
       balance: {_target_: ser.stages.balance.Balance}
 use: null
 stages: {}
-heads: [linear]
+heads: [discriminant]

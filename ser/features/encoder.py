@@ -27,8 +27,8 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
     """(clips, samples) -> (clips, layers, 2 * width): each layer's mean over time, then its deviation.
 
     `encoder` is a hub name or a folder. Without a `revision` it takes the one that `pinned` has for that
-    name, or else the newest. `layers` count from 1, and None is all.
-    Ends more than `trim` dB under the loudest part are cut off.
+    name, or else the newest. `layers` count from 1, and None is all. Ends more than `trim` dB under the
+    loudest part are cut off. It runs on the device of its input, but is untested on a GPU.
     """
 
     gives = "map"

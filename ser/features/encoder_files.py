@@ -107,12 +107,13 @@ def _download(name: str, revision: str | None, file: str) -> Path | None:
     """The file in the hub's cache, or None if the repository has none. A known commit needs no network."""
     import huggingface_hub as hub
     from huggingface_hub import errors
+    from huggingface_hub.utils import validate_repo_id
 
     logger = logging.getLogger("huggingface_hub")
     level = logger.level
     logger.setLevel(logging.ERROR)  # it reports each retry, and advertises tokens
     try:
-        hub.utils.validate_repo_id(name)
+        validate_repo_id(name)
         if revision and re.fullmatch("[0-9a-f]{40}", revision):
             if (known := hub.try_to_load_from_cache(name, file, revision=revision)) is not None:
                 return Path(known) if isinstance(known, str) else None

@@ -48,7 +48,8 @@ class Weights:
         """It answers in the reduced precision. A convolution's kernel is flattened."""
         dtype = self.dtype
         weight, bias = self.get(f"{name}.weight", dtype).flatten(1), self.bias(name, dtype)
-        if weight.is_cpu and dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        packs = weight.is_cpu and dtype == torch.bfloat16 and torch.backends.mkldnn.is_available()
+        if packs and torch.ops.mkldnn._is_mkldnn_bf16_supported():
             # Otherwise oneDNN rearranges the weights again for every clip.
             packed = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_FRAMES)
             product = torch.ops.mkldnn._linear_pointwise

@@ -25,18 +25,17 @@ class ChooseLayers(Stage, kind="choose_layers"):
         self.count, self.folds, self.penalty = count, folds, penalty
 
     def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
-        # Distorted copies would multiply the cost, and rank the layers alike.
-        originals = rows.families[:, 0]
-        own, errors = rows.select(originals), None
-        if self.count < inputs.shape[1]:
-            try:
-                folds = own.inner_folds(self.folds)
-            except UserError:
-                pass  # too few clips to hold any out, so no layer is dropped
-            else:
-                errors = torch.stack([self._error(x[originals], own, folds) for x in inputs.unbind(dim=1)])
-        every = torch.arange(inputs.shape[1], device=inputs.device)
-        self.keep(chosen=every if errors is None else errors.argsort(stable=True)[: self.count].sort().values)
+        self.keep(chosen=torch.arange(inputs.shape[1], device=inputs.device))
+        if self.count >= inputs.shape[1]:
+            return
+        originals = rows.families[:, 0]  # distorted copies would multiply the cost
+        own = rows.select(originals)
+        try:
+            folds = own.inner_folds(self.folds)
+        except UserError:
+            return  # too few clips to hold any out, so no layer is dropped
+        errors = torch.stack([self._error(layer[originals], own, folds) for layer in inputs.unbind(dim=1)])
+        self.keep(chosen=errors.argsort(stable=True)[: self.count].sort().values)
         rows.chosen["layers"] = (self.chosen + 1).tolist()
 
     def _error(self, layer: Tensor, rows: TrainingRows, folds: list[tuple[Tensor, Tensor]]) -> Tensor:

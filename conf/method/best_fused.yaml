@@ -1,0 +1,7 @@
+# `best` and `auditory` as two members, weighted on inner folds: what the auditory features add to an encoder.
+defaults: [auditory, best, _self_]
+
+fuse:
+  encoder: {use: [encoder], stages: {}, head: "${head.discriminant}"}
+  auditory: {use: [cortex, contours], stages: {}, head: "${head.discriminant}"}
+heads: [fused]
