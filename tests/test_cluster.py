@@ -15,6 +15,8 @@ from omegaconf import OmegaConf
 from support import QUICK, predictions_of, results_of, ser_command, train_on
 
 from ser.cli import placement, slurm
+from ser.cli.config import compose
+from ser.cli.jobs import build_job
 from ser.cli.workers import run_apart
 from ser.data.cache import FeatureCache
 from ser.data.extraction import extract
@@ -185,6 +187,17 @@ def test_what_would_go_wrong_is_refused(overrides, environment, word, tmp_path, 
         monkeypatch.setenv(name, value)
     command = [*QUICK, "method=stm_learned", f"output_dir={tmp_path}", *overrides.split()]
     ser_command("train", *command).refused(word)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "word"),
+    [("method=stm", "waveforms"), ("method=stm_learned tune={method.epochs:[1,2]}", "tune")],
+)
+def test_ranks_refuse_what_they_cannot_share(overrides, word, monkeypatch):
+    monkeypatch.setenv("RANK", "0")
+    config = OmegaConf.create(compose(["trainer=ddp", *overrides.split()]))
+    with pytest.raises(UserError, match=word):
+        build_job(config, "any", None)
 
 
 @pytest.fixture

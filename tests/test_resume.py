@@ -46,7 +46,9 @@ def cnn():
 
 
 def learned():
-    return LearnedFrontEnd(SpectroTemporalModulation(low=400, channels=2, rates=(64.0,), trainable=True), cnn())
+    return LearnedFrontEnd(
+        SpectroTemporalModulation(low=400, channels=2, rates=(64.0,), trainable=True), cnn()
+    )
 
 
 def fit(parts, folder, stop_at=None, checkpoint_seconds=0):

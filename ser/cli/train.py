@@ -40,7 +40,8 @@ def train(arguments: Sequence[str]) -> int:
             run_in_sweep(config, sweep)
             return
         try:
-            if run_alone(config)[1]["data"]["synthetic"]:
+            _, results = run_alone(config)
+            if results["data"]["synthetic"] and "heads" in results:  # only the first rank has scores
                 print("\nThese voices are synthetic.", REAL_CORPUS.format(command=command))
         except UserError as error:  # Hydra would add a line of its own
             faults.append(str(error))
