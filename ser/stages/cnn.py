@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ser.layers import Dropout, initialise
 from ser.parts import NetworkStage, TrainingRows
 from ser.settings import Count, NonNegative, Positive, ProperFraction
+from ser.stages.convolution import PooledConvolution
 
 CHUNK = 32  # clips at a time in `forward`, so that the activations stay in the processor's cache
 
@@ -38,14 +39,9 @@ class CNN(NetworkStage, kind="cnn"):
         *shape, classes = self.sizes.tolist()
         layers: list[nn.Module] = []
         for channels, kernel in ((1, 5), (self.filters, 3)):
-            # An axis is padded only if it would otherwise leave nothing to pool.
-            padding = [0 if size > kernel else kernel // 2 for size in shape]
-            shape = [size + 2 * pad - kernel + 1 for size, pad in zip(shape, padding, strict=True)]
-            pool = [min(2, size) for size in shape]
-            shape = [size // by for size, by in zip(shape, pool, strict=True)]
+            shape = [max(1, size // 2) for size in shape]
             layers += [
-                nn.Conv2d(channels, self.filters, kernel, padding=(padding[0], padding[1]), bias=False),
-                nn.MaxPool2d((pool[0], pool[1])),  # first, so that the rest works on a quarter
+                PooledConvolution(channels, self.filters, kernel),  # so the rest works on a quarter
                 nn.BatchNorm2d(self.filters),
                 nn.ReLU(inplace=True),
             ]
@@ -57,6 +53,7 @@ class CNN(NetworkStage, kind="cnn"):
             nn.ReLU(inplace=True),
             Dropout(self.dropout),
             nn.Linear(self.hidden, self.outputs),
+            nn.Tanh(),  # bounded, so that new speakers' outputs fall in the levels that training filled
         )
         self.classifier = nn.Linear(self.outputs, classes)
         # In float32 a clip's outputs vary with its batch, by enough to cross a quantiser's level.
