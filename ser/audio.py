@@ -13,15 +13,18 @@ import soxr
 from ser import SAMPLE_RATE
 from ser.decoding import BLOCK_FRAMES, Block, decode
 from ser.errors import BadAudio
+from ser.listening import has_speech
 
 SUFFIXES = frozenset(
     {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".mp4", ".aac", ".webm"}
     | {".aif", ".aiff", ".au", ".caf", ".amr", ".3gp", ".wma"}
+    | {".weba", ".mka", ".mov", ".m4b", ".3gpp", ".3ga", ".awb", ".aifc", ".w64", ".rf64", ".sph", ".gsm"}
 )
 LONGEST_CLIP_SECONDS = 120
 LOWEST_RATE, HIGHEST_RATE = 4_000, 768_000
 MOST_CHANNELS = 256
 SILENCE = 1e-4  # peak to peak: three steps of 16-bit audio, so dither counts as silence
+IDLE_LINE = 2e-3  # peak to peak: what telephone codecs make of silence
 END_SLACK_SECONDS = 0.1  # annotation tools round a file's end up
 
 
@@ -75,7 +78,8 @@ class Recording:
             if sum(map(len, pieces)) > LONGEST_CLIP_SECONDS * piece.rate:
                 raise TooLong
         sound = Sound(np.concatenate(pieces), piece.rate)
-        if np.ptp(sound.samples) < SILENCE:
+        swing = np.ptp(sound.samples)
+        if swing < SILENCE or (swing < IDLE_LINE and not has_speech(sound.wave())):
             raise BadAudio("is silent")
         return sound
 
@@ -143,7 +147,11 @@ def _from_array(array: Any, rate: int) -> Iterator[Block]:
 
 def find_audio(root: Path) -> Iterator[Path]:
     """The audio files below a folder, in a fixed order, without hidden files and other systems' litter."""
-    yield from _walk(root, frozenset())
+    return (path for path in find_files(root) if path.suffix.lower() in SUFFIXES)
+
+
+def find_files(root: Path) -> Iterator[Path]:
+    return _walk(root, frozenset())
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
@@ -155,5 +163,5 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         path = folder / entry.name
         if entry.is_dir():
             yield from _walk(path, above | {real})
-        elif path.suffix.lower() in SUFFIXES:
+        else:
             yield path

@@ -91,6 +91,8 @@ class Model:
         channel: int | None = None,
     ) -> Iterator[Answer]:
         """`predict`, a row at a time, in constant memory."""
+        if not timeline and (window != WINDOW_SECONDS or hop is not None):
+            raise UserError("A window and a hop are for a timeline. Ask for one too.")
         hop = window if hop is None else hop
         if not (SHORTEST_WINDOW_SECONDS <= window <= LONGEST_CLIP_SECONDS and 0.01 <= hop <= window):
             raise UserError(

@@ -2,6 +2,7 @@
 
 import struct
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -42,6 +43,8 @@ FFMPEG = [
     ("a.m4a", "alac", 48_000, None),
     ("a.webm", "libopus", 48_000, None),
     ("a.wav", "g722", 16_000, None),
+    ("a.wav", "libmp3lame", 16_000, None),
+    ("a.wma", "wmav2", 44_100, None),
     ("from a browser.wav", "libopus", 48_000, "webm"),
 ]
 
@@ -77,12 +80,44 @@ def test_truncation_is_noticed(tmp_path, name, codec, kept):
         Recording(path).read()
 
 
-@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFFFFF])
-def test_a_streamed_wav_is_not_truncated(tmp_path, size):
+@pytest.mark.parametrize(
+    ("name", "codec", "tail"),
+    [
+        ("a.mp3", "libmp3lame", b"TAG" + "Gespräch".encode("latin-1").ljust(125, b"\0")),
+        ("a.mp3", "libmp3lame", bytes(3_000)),
+        ("a.opus", "libopus", b"TAG" + bytes(125)),
+        ("a.wav", "pcm_s16le", b"ID3" + bytes(range(256)) * 99),
+    ],
+    ids=["mp3 tag", "mp3 padding", "ogg tag", "wav tag"],
+)
+def test_tags_and_padding_are_not_audio(tmp_path, name, codec, tail):
+    path = encode(tmp_path / name, chord(48_000), 48_000, codec)
+    path.write_bytes(path.read_bytes() + tail)
+    assert_is_the_chord(Recording(path).read().wave())
+
+
+def test_a_gap_between_timestamps_is_silence(tmp_path):
+    with av.open(str(path := tmp_path / "a.webm"), "w") as file:
+        stream = file.add_stream("libopus", rate=48_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(chord(48_000, 8)[None], format="flt", layout="mono")
+        frame.sample_rate, frame.pts = 48_000, 0
+        packets = [*stream.encode(frame), *stream.encode(None)]
+        file.mux(packets[:100] + packets[200:])  # 20 ms each
+    wave = Recording(path).read().wave()
+    assert abs(len(wave) - 8 * 16_000) < 400 and np.abs(wave[34_000:62_000]).max() < 1e-3
+    assert_is_the_chord(Recording(path, start=5.5, end=7.5).read().wave())
+
+
+@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFFFFF, 0, 8_000])
+def test_a_streamed_wav_is_read_whole(tmp_path, size):
     soundfile.write(path := tmp_path / "a.wav", chord(16_000), 16_000)
     content = path.read_bytes()
     path.write_bytes(
-        content[:4] + struct.pack("<I", size) + content[8:40] + struct.pack("<I", size) + content[44:]
+        content[:4]
+        + struct.pack("<I", min(size + 36, 0xFFFFFFFF))
+        + content[8:40]
+        + struct.pack("<I", size)
+        + content[44:]
     )
     assert_is_the_chord(Recording(path).read().wave())
 
@@ -96,6 +131,7 @@ def test_a_streamed_wav_is_not_truncated(tmp_path, size):
         (np.zeros(0), "is empty"),
         (np.zeros(999), "is silent"),
         (np.full(999, 0.25), "is silent"),
+        (np.resize([8, -8], 16_000) / 32_768, "is silent"),
         (np.array([0.1, np.nan, 0.2]), "not finite"),
         (np.array([0.1, np.inf, 0.2]), "not finite"),
         (np.resize([0.1, -0.1], 121 * 8_000), "start and end"),

@@ -83,6 +83,8 @@ def test_other_column_names_and_blanks(tmp_path):
         ("", "no row that names"),
         ("file,emotion\na.wav,x\n", "data.columns"),
         ("path,label\n", "no clips"),
+        ("path,label,Speaker_ID\na.wav,x,1\n", "speaker:speaker_id"),
+        ("path,label,start (s)\na.wav,x,1\n", "none called 'start'"),
         ("path,label,Label\na.wav,x,y\n", "two columns called 'label'"),
         ("path,label\na, b.wav,x\n", "row 2, has more cells"),
         ("path,label\n,x\n", "row 2: the label 'x' has no path"),
@@ -134,10 +136,26 @@ def test_folders_are_labels(clips, pattern):
     assert table[["label", "speaker"]].to_numpy().tolist() == [["01", "anna"], ["NA", "bo"], ["", ""]]
 
 
-@pytest.mark.parametrize(("pattern", "cause"), [("(anna)", "bo_m_1"), ("anna", "brackets"), ("(", "regular")])
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [
+        ("(anna)", "bo_m_1"),
+        ("^([^_]+)_", "day 2/bo"),
+        ("^([^/]+)/", "anna_f_1"),
+        ("anna", "brackets"),
+        ("(", "regular"),
+    ],
+)
 def test_a_pattern_must_find_every_speaker(clips, pattern, cause):
     with pytest.raises(UserError, match=cause):
         Folder(str(clips), pattern).clips()
+
+
+def test_what_is_passed_over_is_said(clips):
+    (clips / "01" / "take.xyz").touch()
+    assert "1 .xyz" in Folder(str(clips)).clips().notes[0]
+    (clips / "clips.csv").write_text('path,label,note\na.wav,x,"first line\nsame as b.wav, but louder"\n')
+    assert "not used: note" in Manifest(str(clips / "clips.csv")).clips().notes[0]
 
 
 def test_splits_are_not_taken_for_labels(tmp_path):

@@ -43,13 +43,14 @@ def test_kfold_is_stratified_and_says_that_it_shares_speakers():
 def test_without_speakers_they_may_be_shared():
     split = BySpeaker().split(table := clips(12, speakers=0))
     assert len(split.folds) == 4
+    assert len(BySpeaker().split(clips(speakers=0, label=lambda n: "ab"[n < 2])).folds) == 10
     assert "speakers may be shared" in split.describe(table)["description"]
 
 
 def test_holdout():
     table = clips(240, speakers=10, labels=4)
     assert not divided(table, by_speaker := Holdout().split(table), "speaker")
-    assert len(by_speaker.folds[0].test) == 48
+    assert len(by_speaker.folds[0].test) == 48 and "2 of 10 speakers" in by_speaker.words
     (fold,) = Holdout(0.2, unused=0.2, unseen_speakers=False).split(table).folds
     assert list(table["label"][fold.test].value_counts()) == [12] * 4
     assert len(fold.train) == 144 and not set(fold.train) & set(fold.test)
@@ -76,6 +77,22 @@ def test_the_seed_decides_the_split(make):
 def test_copies_groups_and_segments_stay_together(make, column, links):
     table = clips(240, speakers=40, **links)
     assert not divided(table, make(seed=0).split(table), column)
+
+
+def test_a_partly_filled_group_column_divides_no_file():
+    table = clips(speakers=0, path=lambda n: f"{n // 6}.wav", start=float, group=lambda n: "" if n % 6 else n)
+    assert not divided(table, KFold().split(table), "path")
+
+
+def test_overlapping_segments_stay_on_one_side():
+    """Each even segment shares half its audio with the next, and a tenth with the one before."""
+    segments = {"path": lambda n: "play.wav", "start": lambda n: 1.4 * (n // 2) + 0.5 * (n % 2), "group": str}
+    table = clips(**segments).assign(pair=np.arange(120) // 2)
+    assert not divided(table, KFold().split(table), "pair")
+    (fold,) = KFold().split(clips(**segments, split=lambda n: "test" if n in (10, 21) else "train")).folds
+    assert set(range(120)) - set(fold.train) == {10, 11, 20, 21}
+    sides = clips(**segments, channel=lambda n: n % 2, split=lambda n: "test" if n == 10 else "train")
+    assert len(KFold().split(sides).folds[0].train) == 119
 
 
 def test_a_group_column_frees_the_segments_of_one_file():

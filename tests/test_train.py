@@ -93,6 +93,22 @@ def test_labels_can_be_merged_dropped_and_missing(voices, tmp_path):
     assert "2 clips without a label" in data["notes"][0] and "dropped 16" in data["notes"][1]
 
 
+def test_labels_match_as_they_look_and_long_clips_can_be_left_out(voices, tmp_path):
+    soundfile.write(tmp_path / "long.wav", np.resize([0.1, -0.1], 121 * 8_000), 8_000)
+    table = voices.assign(label=voices["label"].replace("anger", "A\u0308rger"))
+    table.loc[0, "path"] = "long.wav"
+    train_on(
+        table, tmp_path / "run", *SIMPLE, "data.label_map={Ärger:anger}", "data.max_seconds=9"
+    ).succeeded()
+    assert results_of(tmp_path / "run")["data"]["labels"]["anger"] == 15
+
+
+@pytest.mark.parametrize(("other", "cause"), [("3.0", "'3.0' and '3'"), ("NA", "have no speaker")])
+def test_one_voice_cannot_pass_for_two(voices, tmp_path, other, cause):
+    table = voices.assign(speaker=[other, *voices["speaker"].str[-1][1:]])
+    train_on(table, tmp_path / "run", *SIMPLE).refused(cause)
+
+
 def test_subsets(voices, tmp_path):
     seconds = np.array([soundfile.info(path).duration for path in voices["path"]])
     subset = ["data.emotions=[anger,sadness]", "data.min_seconds=1.1", "data.max_seconds=1.5"]

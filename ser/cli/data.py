@@ -1,12 +1,11 @@
 """`ser check`, `ser evaluate` and `ser fetch`."""
 
 import json
-import re
 from argparse import Namespace
-from pathlib import Path
 
 from ser.cli.building import build, data_parts
 from ser.cli.config import Catalogue, compose
+from ser.cli.overrides import with_paths
 from ser.data import check as checks
 from ser.data.corpora import CORPORA
 from ser.data.selection import describe_bad
@@ -18,19 +17,12 @@ from ser.progress import say, track
 
 
 def _overrides(words: list[str]) -> list[str]:
-    """A path is short for the settings of a folder or a manifest."""
-    paths = [word for word in words if Path(word).exists() or not re.match(r"[+~]*[\w.]+=", word)]
-    if len(paths) > 1:
-        raise UserError(f"Give one folder or manifest, not {a_few(paths)}.")
-    settings = [word for word in words if word not in paths]
-    if not paths:
-        return settings
-    kind = (
-        ["data=folder", f"data.root={paths[0]}"]
-        if Path(paths[0]).is_dir()
-        else ["data=manifest", f"data.path={paths[0]}"]
-    )
-    return kind + settings
+    overrides = with_paths(words)
+    if not any(each.startswith(("data=", "experiment=")) for each in overrides):
+        raise UserError(
+            "Name the clips: a folder of label folders, a manifest, or a corpus as in data=berlin."
+        )
+    return overrides
 
 
 def check(arguments: Namespace) -> int:

@@ -12,7 +12,7 @@ from ser.evaluation.comparison_report import render_comparison
 from ser.evaluation.predictions import read_predictions
 from ser.evaluation.rankings import Ranking, rank
 from ser.files import write_whole
-from ser.outputs import PREDICTIONS, RESULTS, read_results
+from ser.outputs import MODEL, PREDICTIONS, RESULTS, read_results
 from ser.progress import say
 
 REPORT = "comparison.html"
@@ -70,6 +70,7 @@ def _find(place: Path) -> list[Path]:
     if place.is_file():
         return [place.with_name(RESULTS) if _is_a_runs_own(place) else place]
     files = sorted(path for name in (RESULTS, PREDICTIONS) for path in place.rglob(name))
+    files = [path for path in files if path.name != RESULTS or not _is_another_tools(path)]
     found = [
         path
         for path in files
@@ -82,11 +83,13 @@ def _find(place: Path) -> list[Path]:
 
 
 def _is_a_runs_own(path: Path) -> bool:
-    """Another tool may keep a results.json of its own beside its predictions."""
-    try:
-        return path.name == PREDICTIONS and bool(read_results(path.with_name(RESULTS)))
-    except UserError:
-        return False
+    results = path.with_name(RESULTS)
+    return path.name == PREDICTIONS and results.is_file() and not _is_another_tools(results)
+
+
+def _is_another_tools(results: Path) -> bool:
+    """It may keep a results.json of its own. One of ours that is damaged is still refused by name."""
+    return not results.with_name(MODEL).exists() and b'"uar_fold_mean"' not in results.read_bytes()
 
 
 def _read_predictions(rankings: Iterable[Ranking], folders: Mapping[str, Path]) -> None:

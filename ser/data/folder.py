@@ -1,13 +1,16 @@
 """A user's own recordings, in one folder for each label."""
 
 import re
+from collections import Counter
 
-from ser.audio import find_audio
+from ser.audio import SUFFIXES, find_files
 from ser.data.table import Clips, Source, make_table
 from ser.errors import UserError, a_few
 from ser.files import user_path
 
 SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
+DOCUMENTS = {"", ".txt", ".md", ".rtf", ".pdf", ".html", ".csv", ".tsv", ".xlsx", ".json", ".ini", ".db"}
+BEFORE_UNDERSCORE = "([^/_]+)_[^/]*$"
 
 
 class Folder(Source):
@@ -26,13 +29,18 @@ class Folder(Source):
         except re.error as error:
             raise UserError(f"data.speaker_pattern is not a regular expression: {error}.") from None
         if self.pattern and not self.pattern.groups:
-            raise UserError("data.speaker_pattern needs brackets around the speaker, as in '^([^_]+)_'.")
+            raise UserError(
+                f"data.speaker_pattern needs brackets around the speaker, as in '{BEFORE_UNDERSCORE}'."
+            )
 
     def clips(self) -> Clips:
         if not self.root.is_dir():
             raise UserError(f"data.root: there is no folder {self.root}.")
-        rows, unmatched = [], []
-        for path in find_audio(self.root):
+        rows, unmatched, others = [], [], Counter[str]()
+        for path in find_files(self.root):
+            if (suffix := path.suffix.lower()) not in SUFFIXES:
+                others.update({suffix} - DOCUMENTS)
+                continue
             label, *below = path.relative_to(self.root).parts
             people = self._people(label, "/".join(below)) if below else {}
             if people is None:
@@ -48,15 +56,21 @@ class Folder(Source):
             )
         if unmatched:
             raise UserError(f"data.speaker_pattern finds no speaker in {a_few(unmatched)}.")
-        return Clips(make_table(rows))
+        passed_over = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common())
+        return Clips(make_table(rows), [f"Files that are not known as audio: {passed_over}."] * bool(others))
 
     def _people(self, label: str, below: str) -> dict[str, str] | None:
         if self.pattern is None:
             return {}
         # A pattern may also spell out the label's folder.
         match = self.pattern.search(below) or self.pattern.search(f"{label}/{below}")
-        if match is None:
+        group: str | int = "speaker" if "speaker" in self.pattern.groupindex else 1
+        if match is None or not match[group] or (match.string != below and match.start(group) < len(label)):
             return None
+        if "/" in match[group] and "/" not in self.pattern.pattern:  # one person would get several names
+            raise UserError(
+                f"data.speaker_pattern takes '{match[group]}' for a speaker, folder and all. "
+                f"For the start of the file's name, use '{BEFORE_UNDERSCORE}'."
+            )
         named = {name: text for name, text in match.groupdict("").items() if name in ("gender", "group")}
-        speaker = match.groupdict().get("speaker", match[1])
-        return named | {"speaker": speaker} if speaker else None
+        return named | {"speaker": match[group]}

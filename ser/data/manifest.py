@@ -3,10 +3,11 @@
 import csv
 import re
 import unicodedata
+from itertools import product
 from typing import Any
 
 from ser.audio import SUFFIXES
-from ser.data.table import SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table
+from ser.data.table import BLANKS, SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table
 from ser.errors import UserError, unknown
 from ser.files import user_path
 from ser.spreadsheet import from_csv, read_text
@@ -14,9 +15,13 @@ from ser.spreadsheet import from_csv, read_text
 COLUMNS = TEXT_COLUMNS + SEGMENT_COLUMNS
 DELIMITERS = (",", ";", "\t", "|")
 SIDES = {"left": 0, "l": 0, "right": 1, "r": 1}
-# In these columns a word for "nothing" is a blank. A label or a speaker may really be called NA.
-BLANKS = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}
 OPTIONAL = ("gender", *SEGMENT_COLUMNS)
+# Ignoring such a column would train on whole files, or on the test speakers.
+NEAR_MISSES = {
+    "speaker": r"(speaker|spk|spkr)s?[ _.-]?(id|name|no|number)?",
+    "start": r"(start|begin)[ _.-]?(time)?[ _.-]?\(?(s|sec|secs|seconds|ms)?\)?",
+    "end": r"(end|stop)[ _.-]?(time)?[ _.-]?\(?(s|sec|secs|seconds|ms)?\)?",
+}
 
 
 def _plain(heading: str) -> str:
@@ -34,6 +39,8 @@ class Manifest(Source):
         if not path:
             raise UserError("Set data.path to a CSV file with the columns path and label.")
         self.path = user_path(path)
+        if self.path.suffix.lower() in SUFFIXES:
+            raise UserError(f"{self.path} is a recording, not a list of labelled clips. Try ser predict.")
         self.renamed = dict(columns or {})
         for name in self.renamed.keys() - COLUMNS:
             raise unknown("column for data.columns called", name, COLUMNS)
@@ -52,7 +59,7 @@ class Manifest(Source):
             if header.count(heading) > 1:
                 raise UserError(f"{self.path} has two columns called '{heading}'. Rename one.")
         places = {name: header.index(heading) for name, heading in self.headings.items() if heading in header}
-        records = {}
+        unused, records = self._unused(header), {}
         for number, line in enumerate(lines[top + 1 :], start=top + 2):
             cells = [cell.strip() for cell in line] + [""] * len(header)
             if not any(cells) or [_plain(cell) for cell in cells[: len(header)]] == header:
@@ -64,9 +71,10 @@ class Manifest(Source):
                 )
             records[number] = {name: cells[place] for name, place in places.items()}
             # A note may have several lines, but not ones that list clips.
-            later_lines = [text.lower() for cell in cells for text in cell.splitlines()[1:]]
+            later = [text.lower().split(delimiter) for cell in cells for text in cell.splitlines()[1:]]
             if any(len(cell.splitlines()) > 1 for cell in records[number].values()) or any(
-                delimiter in text and suffix in text for text in later_lines for suffix in SUFFIXES
+                len(parts) >= len(header) and parts[places["path"]].strip().endswith(tuple(SUFFIXES))
+                for parts in later
             ):
                 raise UserError(
                     f"{self.path}, row {number}, runs over several lines. "
@@ -82,7 +90,17 @@ class Manifest(Source):
                 raise UserError(f"{self.path}, row {number}: {error}") from None
         if not rows:
             raise UserError(f"{self.path} lists no clips below its header.")
-        return Clips(make_table(rows))
+        return Clips(make_table(rows), [f"These columns are not used: {', '.join(unused)}."] * bool(unused))
+
+    def _unused(self, header: list[str]) -> list[str]:
+        unused = [heading for heading in header if heading and heading not in self.headings.values()]
+        for (name, pattern), heading in product(NEAR_MISSES.items(), unused):
+            if name not in self.renamed and name not in header and re.fullmatch(pattern, heading):
+                raise UserError(
+                    f"{self.path} has a column '{heading}' but none called '{name}'. To use it, set "
+                    f"'data.columns={{{name}:{heading}}}'; to do without, 'data.columns={{{name}:null}}'."
+                )
+        return unused
 
     def _find_header(self) -> tuple[list[list[str]], int, str]:
         """The rows, the index of the first that holds the required columns, and the delimiter."""

@@ -12,7 +12,8 @@ from torch.utils.data import DataLoader
 
 from ser.augmentation import Distortion
 from ser.data.extraction import extract, read_wave
-from ser.data.protocols import Fold, linked
+from ser.data.links import linked
+from ser.data.protocols import Fold
 from ser.data.table import recordings
 from ser.features.waveform import StoredWaves, Waveform
 from ser.files import cache_folder

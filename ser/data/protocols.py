@@ -1,18 +1,19 @@
 """Ways to divide the table into training and test clips. None divides a group, or copies of a recording."""
 
-import os
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ser.data.links import linked, overlaps
 from ser.data.selection import Selection
-from ser.data.table import SEGMENT_COLUMNS, Clips, counts
+from ser.data.table import Clips, counts
 from ser.errors import UserError, a_few
 from ser.folds import stratified
 from ser.settings import Configured, Folds, ProperFraction, Seed
+
+ONE_GROUP = "Segments of one file are one group, unless a group column says otherwise."
 
 
 class Fold(NamedTuple):
@@ -81,8 +82,13 @@ class BySpeaker(Protocol):
 
     def divide(self, table: pd.DataFrame) -> Split:
         if (table["speaker"] == "").all():
-            most = min(self.folds, table["label"].value_counts().min(), linked(table).max() + 1)
-            return KFold(max(2, int(most)), self.seed).divide(table)
+            units = linked(table)
+            if units.max() == 0:
+                raise UserError(
+                    f"All {len(table)} clips are in one group, so none can be held out. {ONE_GROUP}"
+                )
+            most = min(self.folds, table["label"].value_counts().max(), units.max() + 1)
+            return _random_folds(table, units, int(most), self.seed)
         units = _speaker_units(table)
         count = units.max() + 1
         if count > self.folds:
@@ -105,11 +111,10 @@ class KFold(Protocol):
         if min(table["label"].value_counts().min(), units.max() + 1) < self.folds:
             raise UserError(
                 f"{self.folds} folds need as many clips of each label, and as many separate recordings. "
-                f"There are: {counts(table['label'])}, in {units.max() + 1} groups. Lower protocol.folds, "
-                "or add clips. Segments of one file are one group, unless a group column says otherwise."
+                f"There are: {counts(table['label'])}, in {units.max() + 1} groups. "
+                f"Lower protocol.folds, or add clips. {ONE_GROUP}"
             )
-        folds = _folds(_stratified(table, units, self.folds, self.seed))
-        return Split("kfold", f"{len(folds)} random stratified folds", folds)
+        return _random_folds(table, units, self.folds, self.seed)
 
 
 class Holdout(Protocol):
@@ -144,22 +149,10 @@ class Holdout(Protocol):
             raise UserError(
                 f"Too few separate recordings or speakers to hold any out: {counts(table['label'])}."
             )
-        return Split("holdout", f"one split, {self.test:.0%} held out", [fold])
-
-
-def linked(table: pd.DataFrame, also: Sequence[str] = ()) -> np.ndarray:
-    """(clips,) numbers from 0. Clips that a group, a copy or a column in `also` links share one."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    segment = table[list(SEGMENT_COLUMNS)].notna().any(axis=1)
-    files = table["path"].map(os.path.abspath)
-    files = files.where(files.isin(files[segment]) & (table["group"] == ""), "")
-    rows = pd.Series(np.arange(len(table)), index=table.index)
-    keys = [files, *(table[name] for name in ("group", "content", *also))]
-    firsts = np.concatenate([rows.groupby(key).transform("first").where(key != "", rows) for key in keys])
-    links = coo_array((np.ones(len(firsts)), (np.tile(rows, len(keys)), firsts)), shape=(len(rows),) * 2)
-    return connected_components(links, directed=False)[1]
+        share = f"{len(fold.test) / len(table):.0%} of the clips"
+        if by_speaker:
+            share = f"{table['speaker'].iloc[fold.test].nunique()} of {table['speaker'].nunique()} speakers"
+        return Split("holdout", f"one split, {share} held out", [fold])
 
 
 def _speaker_units(table: pd.DataFrame) -> np.ndarray:
@@ -167,6 +160,7 @@ def _speaker_units(table: pd.DataFrame) -> np.ndarray:
     if len(missing := table["path"][table["speaker"] == ""]):
         raise UserError(
             f"{len(missing)} of {len(table)} clips have no speaker: {a_few(list(missing))}. "
+            "Words such as NA and unknown count as none. "
             "Name them, or use protocol=kfold, whose folds share speakers."
         )
     units = linked(table, also=["speaker"])
@@ -177,6 +171,11 @@ def _speaker_units(table: pd.DataFrame) -> np.ndarray:
             f"{counts(table['speaker'])} clips{why}. Add speakers, or use protocol=kfold."
         )
     return pd.factorize(table["speaker"].groupby(units).transform("min"), sort=True)[0]
+
+
+def _random_folds(table: pd.DataFrame, units: np.ndarray, count: int, seed: int) -> Split:
+    folds = _folds(_stratified(table, units, count, seed))
+    return Split("kfold", f"{len(folds)} random stratified folds", folds)
 
 
 def _stratified(table: pd.DataFrame, units: np.ndarray, folds: int, seed: int) -> np.ndarray:
@@ -222,14 +221,17 @@ def _given_split(table: pd.DataFrame) -> Split | None:
 def given_folds(
     name: str, words: str, table: pd.DataFrame, sides: dict[str, tuple[pd.Series, pd.Series]]
 ) -> Split:
-    """From each fold's masks of training and test clips. A copy of a test clip is not trained on."""
-    folds, withheld = [], 0
+    """From each fold's masks of training and test clips. A test clip's audio is not trained on."""
+    folds, withheld, pairs = [], 0, overlaps(table)
     for fold in sorted(sides, key=lambda fold: (len(fold), fold)):
         train, test = sides[fold]
         if not test.any():
             raise UserError(f"Fold {fold} of {words} has no test clips here.")
         copies = train & table["content"].isin(table["content"][test])
+        copies |= train & np.isin(np.arange(len(table)), pairs[:, test.to_numpy()[pairs].any(axis=0)])
         withheld += copies.sum()
         folds.append(Fold(fold, np.flatnonzero(train & ~copies), np.flatnonzero(test)))
-    notes = [f"{withheld} copies of test clips were kept out of training."] if withheld else []
+    notes = (
+        [f"{withheld} clips that copy or overlap a test clip were kept out of training."] if withheld else []
+    )
     return Split(name, words, folds, notes)

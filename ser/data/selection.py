@@ -1,5 +1,6 @@
 """From the clips that a source lists to those that a run uses: labelled, read, and in the wanted subset."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,8 +9,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ser.audio import Recording
-from ser.data.table import Clips, Source, counts, name_of, recordings
+from ser.audio import LONGEST_CLIP_SECONDS, Recording, TooLong
+from ser.data.table import BLANKS, Clips, Source, counts, name_of, recordings
 from ser.errors import BadAudio, UserError, unknown
 from ser.progress import track
 from ser.recipes import digest
@@ -48,7 +49,7 @@ class Selection(Configured):
         listed = source.clips()
         notes = list(listed.notes)
         table = self._labelled(listed.table, notes)
-        table, bad = _measure(table)
+        table, bad = _measure(table, long_is_bad=self.seconds[1] > LONGEST_CLIP_SECONDS)
         if bad and self.on_bad == "stop":
             raise UserError(f"{describe_bad(bad)}\nFix or remove them, or set data.on_bad=skip.")
         within = table["seconds"].between(*self.seconds)
@@ -65,8 +66,10 @@ class Selection(Configured):
         if unlabelled := (table["label"] == "").sum():
             notes.append(f"Left out {unlabelled} clips without a label.")
         table = table[table["label"] != ""]
-        _require_labels("data.label_map", self.label_map, table)
-        labels = table["label"].map(lambda label: self.label_map.get(label, label) or "")
+        mapping = dict(
+            zip(_as_spelt("data.label_map", self.label_map, table), self.label_map.values(), strict=True)
+        )
+        labels = table["label"].map(lambda label: mapping.get(label, label) or "")
         if dropped := (labels == "").sum():
             notes.append(f"data.label_map dropped {dropped} clips.")
         genders = table["gender"].map(lambda cell: GENDERS.get(cell.lower(), cell.lower()))
@@ -74,8 +77,13 @@ class Selection(Configured):
         table = table[labels != ""]
         for setting, wanted in (("data.emotions", self.emotions), ("data.sample", self.sample)):
             if wanted:
-                _require_labels(setting, wanted, table)
-                table = table[table["label"].isin(list(wanted))]
+                table = table[table["label"].isin(_as_spelt(setting, wanted, table))]
+        for column in ("speaker", "group"):
+            table = table.assign(**{column: table[column].map(lambda n: "" if n.lower() in BLANKS else n)})
+        if 0 < (alone := (table["group"] == "").sum()) < len(table):
+            notes.append(
+                f"{alone} of {len(table)} clips have no group. Merged cells fill only their first row."
+            )
         for column in ("label", "speaker", "group", "fold"):
             _refuse_near_twins(column, table[column].unique())
         return table
@@ -85,9 +93,10 @@ class Selection(Configured):
             return table
         random = np.random.default_rng(self.sample_seed)
         chosen: list[int] = []
+        wanted = list(zip(_as_spelt("data.sample", self.sample, table), self.sample.values(), strict=True))
         for gender in ("female", "male") if self.sample_per_gender else (None,):
             pool = table[table["gender"] == gender] if gender else table
-            for label, count in sorted(self.sample.items()):
+            for label, count in sorted(wanted):
                 rows = pool.index[pool["label"] == label]
                 if len(rows) < count:
                     raise UserError(
@@ -102,11 +111,17 @@ def describe_bad(bad: dict[str, str]) -> str:
     return "\n".join([f"{len(bad)} clips cannot be used:", *(f"  {name} {why}" for name, why in bad.items())])
 
 
-def _require_labels(setting: str, labels: Iterable[str], table: pd.DataFrame) -> None:
+def _as_spelt(setting: str, labels: Iterable[str], table: pd.DataFrame) -> list[str]:
+    """Typed labels as the table has them: macOS stores an accent apart from its letter."""
     present = set(table["label"])
-    for label in labels:
+    composed = {unicodedata.normalize("NFC", label): label for label in present}
+    found = [
+        name if name in present else composed.get(unicodedata.normalize("NFC", name), name) for name in labels
+    ]
+    for label in found:
         if label not in present:
             raise UserError(f"{setting}: {unknown('label', label, present)}")
+    return found
 
 
 def _refuse_near_twins(column: str, names: Iterable[str]) -> None:
@@ -114,7 +129,7 @@ def _refuse_near_twins(column: str, names: Iterable[str]) -> None:
     spellings = defaultdict(list)
     for name in names:
         key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-        spellings[key if column == "label" or not key.isdecimal() else str(int(key))].append(name)
+        spellings[key if column == "label" else re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", key)].append(name)
     for first, *others in spellings.values():
         if others:
             merge = (
@@ -126,7 +141,7 @@ def _refuse_near_twins(column: str, names: Iterable[str]) -> None:
             )
 
 
-def _measure(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+def _measure(table: pd.DataFrame, long_is_bad: bool) -> tuple[pd.DataFrame, dict[str, str]]:
     """Decode every clip: the good rows, with `content` and `seconds`, and what is wrong with the others."""
     bad = {}
 
@@ -134,7 +149,8 @@ def _measure(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
         try:
             sound = recording.read()
         except BadAudio as error:
-            return error.with_traceback(None)
+            unwanted = isinstance(error, TooLong) and not long_is_bad
+            return ("not read", np.inf) if unwanted else error.with_traceback(None)
         return sound.content, sound.seconds
 
     clips = recordings(table)

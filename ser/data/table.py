@@ -13,6 +13,8 @@ from ser.settings import Configured
 TEXT_COLUMNS = ("path", "label", "speaker", "gender", "group", "split", "fold")  # "" where not known
 SEGMENT_COLUMNS = ("channel", "start", "end")  # NaN for all of it
 # Reading the audio adds `content`, its digest, and `seconds`. A sample adds `drawn_from`, a digest.
+# What people and programs write for "not known". A label may really be spelt so.
+BLANKS = {"na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
 
 
 def make_table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:

@@ -34,7 +34,10 @@ def _check(table: pd.DataFrame, path: Path) -> None:
     if len(torn := names[table["label"].groupby(names).transform("nunique") > 1]):
         raise UserError(f"{path} gives {a_few(list(torn.unique()))} more than one label.")
     labels, answers = sorted(set(table["label"])), sorted(set(table["prediction"]))
-    if not set(labels) & set(answers):
+    misspelt = {name.strip().casefold() for name in set(answers) - set(labels)} & {
+        n.casefold() for n in labels
+    }
+    if misspelt or not set(labels) & set(answers):
         raise UserError(
             f"{path} predicts {a_few(answers)}, but its labels are {a_few(labels)}. Spell both alike."
         )
