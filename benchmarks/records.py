@@ -22,7 +22,7 @@ NAMES = {data: f"{name} (development)" for data, name in DEVELOPMENT.items()} | 
 RECORDS = {"berlin": 92.6, "ravdess": 75.3, "savee": 75.8, "emovo": 57.8, "urdu": 88.4}
 
 # Each distortion is another pass of the encoder over the corpora, so the ablation uses a small one.
-SMALL = "method.encoder=openai/whisper-small 'method.layers=[5,6,7,8]'"
+SMALL = "method.encoder=openai/whisper-base 'method.layers=[3,4,5]'"
 VARIANTS = {
     "the encoder alone": "method=best",
     "fused with `auditory`": "method=best_fused",
