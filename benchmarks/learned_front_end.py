@@ -18,7 +18,7 @@ from ser.features.cochlea import CochlearFilterbank
 from ser.features.constant_q import ConstantQModulation
 from ser.features.modulation import GaborModulation
 
-EPOCHS, BATCH = 12, 8
+EPOCHS, BATCH = 6, 4
 SHARED = ["data=berlin", "data.max_seconds=2", "data.sample={anger:8,fear:8,happiness:8,neutral:8}"]
 SHARED += [f"method.epochs={EPOCHS}", "method.use=[modulation]", "heads=[softmax]"]
 METHODS = {
@@ -58,7 +58,7 @@ def main() -> None:
         trunk = method.fit(features, rows, ["softmax"])["softmax"].trunk
         seconds = time.process_time() - start
         (curve,) = rows.curves.values()
-        losses.append([f"`{name}`", *(f"{curve[i]:.3f}" for i in (0, EPOCHS // 2 - 1, -1)), f"{seconds:.0f}"])
+        losses.append([f"`{name}`", *(f"{curve[i]:.3f}" for i in (0, EPOCHS // 2 - 1, -1)), f"{seconds:.1f}"])
         for (kind, before), (_, after) in zip(filters(method.trunk), filters(trunk), strict=True):
             change = 100 * (after - before).norm(dim=1) / before.norm(dim=1)
             moves.append([f"`{name}`", kind, f"{change.median():.2f}", f"{change.max():.2f}"])
