@@ -66,17 +66,21 @@ def runs(overrides: str) -> list[tuple[Path, dict[str, Any]]]:
     return sweep(RUNS, overrides)
 
 
+def by_speaker(method: str, data: str) -> str:
+    """Three seeds on Berlin, and wherever a paper makes a claim."""
+    if method == "hybrid":
+        return f"data={','.join(CORPORA)} method=hybrid {SEEDS}"
+    others = ",".join(name for name in CORPORA if name != "berlin")
+    return f"data=berlin method={method} {SEEDS}" if data == "berlin" else f"data={others} method={method}"
+
+
 def unseen(method: str, data: str) -> list[tuple[Path, dict[str, Any]]]:
-    return [
-        run
-        for run in runs(f"data={','.join(CORPORA)} method={method} {SEEDS}")
-        if run[1]["data"]["name"] == data
-    ]
+    return [run for run in runs(by_speaker(method, data)) if run[1]["data"]["name"] == data]
 
 
 def spread(fractions: Iterable[float]) -> str:
     percents = [100 * fraction for fraction in fractions]
-    return f"{mean(percents):.1f} ± {stdev(percents):.1f}"
+    return f"{mean(percents):.1f}" + (f" ± {stdev(percents):.1f}" if len(percents) > 1 else "")
 
 
 def by_corpus(method: str, head: str | None = None) -> list[str]:
@@ -109,18 +113,18 @@ def claims_table() -> str:
     rows = []
     for claim in CLAIMS:
         paper = f"experiment=paper/{claim.experiment} {DRAWS}" + " method=hybrid" * (claim.paper == "2")
-        by_speaker = f"{paper} protocol=speaker"
+        held_out = f"{paper} protocol=speaker"
         if claim.paper == "2":  # all clips, so these runs exist
-            by_speaker = f"data={','.join(CORPORA)} method=hybrid {SEEDS}"
+            held_out = by_speaker("hybrid", claim.data)
         elif claim.paper == "3":
-            by_speaker = f"{paper} protocol.unseen_speakers=true"
+            held_out = f"{paper} protocol.unseen_speakers=true"
         ours = accuracies(claim, paper)
         claimed, verdict = "", ""
         if claim.accuracy is not None:
             claimed = f"{100 * claim.accuracy:.1f}"
             verdict = "yes" if mean(ours) >= claim.accuracy - MARGIN else "**no**"
         rows.append(
-            [claim.paper, claim.what, claimed, spread(ours), spread(accuracies(claim, by_speaker)), verdict]
+            [claim.paper, claim.what, claimed, spread(ours), spread(accuracies(claim, held_out)), verdict]
         )
     return markdown(["paper", "what", "claimed", "its protocol", "unseen speakers", "reproduces"], rows)
 

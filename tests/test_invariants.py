@@ -26,6 +26,8 @@ def method(request):
 def settings(method, tmp_path_factory):
     known = compose([f"method={method}"])["method"]
     overrides = [*QUICK, f"method={method}", *["method.epochs=8"] * ("epochs" in known)]
+    if "filter_learning_rate" in known:  # training through all 97 filters would take minutes
+        overrides += ["method.channels=9", "method.low=400"]
     return overrides + (tiny_encoder_overrides(tmp_path_factory.mktemp("tiny")) if "encoder" in known else [])
 
 

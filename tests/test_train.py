@@ -193,6 +193,10 @@ def test_two_spellings_of_one_name_are_refused(voices, tmp_path, column, twin):
         ("data.label_map=anger", ["mapping"]),
         ("data.min_seconds=99", ["no clips"]),
         ("data=folder", ["data.root"]),
+        ("data.root=clips", ["data=folder"]),
+        ("protocol=kfold protocol.test=0.3", ["protocol=holdout"]),
+        ("clips/", ["data=folder data.root=clips/"]),
+        ("~protocol", ["needs a protocol"]),
         ("data=manifest data.path=absent.csv", ["absent.csv"]),
         ("trainer.accelerator=tpu", ["cpu"]),
         ("logger.mode=loud", ["mode"]),
@@ -242,20 +246,21 @@ def test_a_finished_run_is_printed_and_another_is_refused(voices, tmp_path, monk
 
 
 def test_an_interrupted_run_goes_on_from_its_finished_folds(voices, tmp_path, monkeypatch):
-    fit, calls = Method.fit, []
+    fit, calls, failures = Method.fit, [], [UserError("pre-empted")]
 
     def failing(self, features, rows, heads):
         calls.append({"voice0", "voice1", "voice2", "voice3"} - set(rows.speakers))
-        if calls[-1] == {"voice3"} and len(calls) <= 5:
-            raise UserError("pre-empted")
+        if calls[-1] == {"voice3"} and failures:
+            raise failures.pop()
         return fit(self, features, rows, heads)
 
     train_on(voices, tmp_path / "whole", *SIMPLE).succeeded()
     monkeypatch.setattr(Method, "fit", failing)
     train_on(voices, tmp_path / "run", *SIMPLE).refused("pre-empted")
     train_on(voices, tmp_path / "run", *SIMPLE, "seed=1").refused("another run")
+    calls.clear()
     train_on(voices, tmp_path / "run", *SIMPLE).succeeded()
-    assert sorted(calls[5:], key=len) == [set(), {"voice3"}]
+    assert sorted(calls, key=len) == [set(), {"voice3"}]
     assert predictions_of(tmp_path / "run").equals(predictions_of(tmp_path / "whole"))
 
 

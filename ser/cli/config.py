@@ -52,6 +52,11 @@ class Catalogue:
         """Refuse unknown names, and the forms of which Hydra would silently run only a part."""
         for override in overrides:
             group, _, value = override.lstrip("+").partition("=")
+            if override.startswith("~") and group[1:] in GROUPS:
+                raise UserError(f"A run needs a {group[1:]}. Choose one with {group[1:]}=<name>.")
+            if "=" not in override and (override.endswith(("/", ".csv", ".tsv")) or Path(override).is_dir()):
+                setting = "manifest data.path" if override.endswith("sv") else "folder data.root"
+                raise UserError(f"To train on that, write: data={setting}={override}")
             if group in LISTED:
                 raise UserError(f"These are chosen as a list: '{LISTED[group]}=[{value}]'.")
             if group not in GROUPS or "(" in value:  # a function such as glob(*) is Hydra's to read
@@ -99,15 +104,24 @@ def short_errors() -> Iterator[None]:
         if isinstance(own := _first_cause(error), UserError):
             raise own from None
         message = re.split(r"\n\s*(?:Config search path|full_key|See https)", str(error))[0].strip()
-        message = re.sub(
-            r"\nTo append to your config.*", " There is no such setting: --help lists them.", message
-        )
+        message = re.sub(r"\nTo append to your config use \+([^=]*).*", _where_set, message)
         raise UserError(message) from None
     except RuntimeError as error:
         if not type(error).__module__.startswith("submitit."):
             raise
         said = "\n".join(line for line in str(error).splitlines()[:4] if line.strip())
         raise UserError(f"Slurm refused or lost a job: {said}") from None
+
+
+def _where_set(match: re.Match[str]) -> str:
+    group, _, key = match[1].partition(".")
+    files = Catalogue().files(group) if group in ("data", "protocol") else {}
+    owners = [f"{group}={name}" for name, path in files.items() if key in OmegaConf.load(path)]
+    return (
+        f" It is a setting of {', '.join(owners)}."
+        if owners
+        else " There is no such setting: --help lists them."
+    )
 
 
 def _first_cause(error: BaseException) -> BaseException:
