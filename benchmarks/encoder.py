@@ -20,7 +20,7 @@ from ser.features.encoder import PretrainedEncoder, has_bfloat16
 
 ENCODER = "openai/whisper-small"
 CLIPS, SECONDS = 3, 3  # few, since the stock call takes seconds for each
-FILES, CORES = 40, 2
+FILES, CORES = 30, 2
 PRECISIONS = ["float32", "bfloat16"] if has_bfloat16(torch.device("cpu")) else ["float32"]
 
 

@@ -27,7 +27,6 @@ VARIANTS = {
     "the encoder alone": "method=best",
     "fused with `auditory`": "method=best_fused",
     "`augment=[noise,telephone]`": "method=best 'augment=[noise,telephone]'",
-    "`augment=[speed]`": "method=best 'augment=[speed]'",
 }
 CONDITIONS = {None: "clean", "noise": "noisy", "telephone": "telephone"}
 UNSEEN_SPEAKERS = {"berlin": "speaker", "ravdess": "emobox"}  # EmoBox's Berlin folds share speakers
@@ -58,27 +57,24 @@ def with_bounds(score: Interval) -> str:
 
 
 def emobox(folder: Path) -> str:
-    scored = {
-        method: by_corpus(folder, DEVELOPMENT, f"method={method} protocol=emobox")
-        | by_corpus(folder, HELD_BACK, f"method={method} protocol=emobox")
-        for method in ("best", "best_fused")
-    }
-    scores = {
-        method: {data: own[data].uar(fold_mean=True) for data in NAMES} for method, own in scored.items()
-    }
+    best = by_corpus(folder, DEVELOPMENT, "method=best protocol=emobox")
+    best |= by_corpus(folder, HELD_BACK, "method=best protocol=emobox")
+    fused = by_corpus(folder, DEVELOPMENT, "method=best_fused protocol=emobox")
+    scores = {data: run.uar(fold_mean=True) for data, run in best.items()}
     rows: list[list[object]] = [
         [
             name,
-            "shared" if scored["best"][data].results["protocol"]["shares_speakers"] else "unseen",
+            "shared" if best[data].results["protocol"]["shares_speakers"] else "unseen",
             RECORDS[data],
-            *(with_bounds(own[data]) for own in scores.values()),
+            with_bounds(scores[data]),
+            with_bounds(fused[data].uar(fold_mean=True)) if data in fused else "",
         ]
         for data, name in NAMES.items()
     ]
     for name, corpora in {"**mean**": NAMES, "mean of the last three": HELD_BACK}.items():
-        means = (f"{100 * mean(own[data].value for data in corpora):.1f}" for own in scores.values())
-        rows.append([name, "", f"{mean(RECORDS[data] for data in corpora):.1f}", *means])
-    return markdown(["corpus", "test speakers", "record", *(f"`{method}`" for method in scores)], rows)
+        record, ours = mean(RECORDS[d] for d in corpora), mean(100 * scores[d].value for d in corpora)
+        rows.append([name, "", f"{record:.1f}", f"{ours:.1f}", ""])
+    return markdown(["corpus", "test speakers", "record", "`best`", "`best_fused`"], rows)
 
 
 def cross_corpus(folder: Path) -> str:
