@@ -119,7 +119,7 @@ def _track_blocks(
     declared = float((track.duration or 0) * track.time_base)
     if not declared and len(container.streams) == 1:
         declared = (container.duration or 0) / av.time_base
-    fills_file = declared * (track.bit_rate or 0) / 8 <= 1.01 * container.size
+    fills_file = declared * (track.bit_rate or 0) / 8 <= 1.01 * (container.size or 0)
     if container.format.name in ("aac", "wav", "asf") or (container.format.name == "mp3" and fills_file):
         declared = 0  # perhaps a guess from the size, or one that counts the player's buffering
     position: int | None = 0

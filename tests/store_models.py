@@ -1,0 +1,90 @@
+"""Adds a small model of each method and head to tests/stored/v<format>: `python tests/store_models.py`.
+
+A model that is there is never made again, since it stands for those that users have.
+"""
+
+import contextlib
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from encoders import tiny_encoder_overrides
+from support import QUICK, SIMPLE, probabilities, ser_command
+
+import ser
+from ser.cli.config import Catalogue, compose
+from ser.data.demo import MANNERS, voice
+from ser.features.encoder_files import Checkpoint
+from ser.files import cache_folder
+from ser.modelfile import FORMAT_VERSION
+from ser.outputs import RESULTS_VERSION
+
+STORED = Path(__file__).parent.resolve() / "stored"
+NETWORKS = ("method.branches.modulation.stages.cnn", "method.branches.modulation.stages.learned.network")
+SMALLER = {
+    **{
+        f"{cnn}.{key}": size
+        for cnn in NETWORKS
+        for key, size in {"filters": 3, "hidden": 8, "outputs": 6}.items()
+    },
+    "method.words.words": 2,
+    "method.branches.cortex.feature.feature.bands": 2,
+    "head.nearest_vote.voter.per_class": 50,
+}
+TWO_LABELS = ["data.emotions=[happiness,sadness]"]
+
+
+def has(config, key):
+    for part in key.split("."):
+        if not isinstance(config, dict) or part not in config:
+            return False
+        config = config[part]
+    return True
+
+
+def store(name, *overrides):
+    target = STORED / f"v{FORMAT_VERSION}" / f"{name}.safetensors"
+    if target.exists():
+        return
+    config = compose(overrides)
+    smaller = [f"{key}={value}" for key, value in SMALLER.items() if has(config, key)]
+    if has(config, "method.encoder"):
+        smaller += tiny_encoder_overrides(STORED / "encoder")
+        # With its digest given, the model keeps the relative path, which holds in any checkout.
+        smaller += ["method.encoder=encoder", f"method.revision={Checkpoint.pin('encoder').revision}"]
+    if has(config, "method.filter_learning_rate"):
+        smaller += ["method.channels=9", "method.low=400", "method.epochs=8"]
+    with tempfile.TemporaryDirectory() as folder:
+        common = [*QUICK, "data.speakers=4", "data.takes=2", "protocol=holdout", f"output_dir={folder}"]
+        ser_command("train", *common, *smaller, *overrides).succeeded()
+        target.parent.mkdir(exist_ok=True)
+        shutil.copy(Path(folder) / "model.safetensors", target)
+    expected = probabilities(ser.load(target).predict(STORED / "voices")).round(5).tolist()
+    target.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    for label, manner in MANNERS.items():
+        if not (path := STORED / "voices" / f"{label}.flac").exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            soundfile.write(path, voice(manner, 150, 0.8, np.random.default_rng(7)), 16_000)
+    with contextlib.chdir(STORED):
+        primaries = set()
+        for method in Catalogue().files("method"):
+            store(method, f"method={method}", *TWO_LABELS * (method == "pitch"))
+            primaries.add(compose([f"method={method}"])["heads"][0])
+        for head in Catalogue().files("head").keys() - primaries - {"fused"}:
+            method = {"softmax": "stm", "bpn_vote": "mfcc", "bpn_by_gender": "mfcc_by_gender"}.get(
+                head, "hybrid"
+            )
+            store(f"head_{head}", f"method={method}", f"heads=[{head}]")
+        if not (run := Path(f"v{RESULTS_VERSION}") / "run").exists():
+            with tempfile.TemporaryDirectory() as folder:
+                ser_command("train", *SIMPLE, "data.takes=2", f"output_dir={folder}").succeeded()
+                run.mkdir()
+                shutil.copy(Path(folder) / "results.json", run)
+                predictions = (Path(folder) / "predictions.csv").read_text()
+                (run / "predictions.csv").write_text(predictions.replace(f"{cache_folder()}/", ""))
