@@ -89,7 +89,8 @@ def _is_a_runs_own(path: Path) -> bool:
 
 def _is_another_tools(results: Path) -> bool:
     """It may keep a results.json of its own. One of ours that is damaged is still refused by name."""
-    return not results.with_name(MODEL).exists() and b'"uar_fold_mean"' not in results.read_bytes()
+    beside = results.with_name(PREDICTIONS).exists() and not results.with_name(MODEL).exists()
+    return beside and b'"uar_fold_mean"' not in results.read_bytes()
 
 
 def _read_predictions(rankings: Iterable[Ranking], folders: Mapping[str, Path]) -> None:
