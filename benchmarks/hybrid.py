@@ -15,7 +15,7 @@ from ser.features.spectral import Spectral
 from ser.features.wavelet import Wavelet
 from ser.parts import Feature
 
-CLIPS, SECONDS, BATCH = 60, 3, 10  # batches of 30 s, as in a run
+CLIPS, SECONDS, BATCH = 60, 3, 1  # a clip at a time, as in a run on the CPU
 
 PEER_SETUP = "import opensmile; smile = opensmile.Smile(opensmile.FeatureSet.eGeMAPSv02)"
 PEER_WORK = f"[smile(clip, {SAMPLE_RATE}) for clip in clips]"
