@@ -15,7 +15,8 @@ from torch.testing import assert_close
 from ser import SAMPLE_RATE
 from ser.errors import UserError
 from ser.features import AuditorySpectrogram, Entropies, SpectroTemporalModulation, cochlea
-from ser.features.cochlea import CochlearFilterbank, HairCell, LateralInhibition, LeakyIntegration
+from ser.features.cochlea import HairCell, LateralInhibition, LeakyIntegration
+from ser.features.filterbank import CochlearFilterbank
 from ser.features.modulation import RATES, GaborModulation
 
 FRONT_ENDS = [AuditorySpectrogram, SpectroTemporalModulation]
@@ -138,13 +139,27 @@ def test_kernel_matches_at_every_kind_of_transform_size(frames):
     assert_close(module(wave), module(wave.double()).float(), rtol=1e-3, atol=0)
 
 
-def test_kernels_are_chosen_only_when_no_gradient_is_needed(monkeypatch):
+@pytest.mark.parametrize("front_end", FRONT_ENDS)
+@pytest.mark.parametrize("settings", [{}, WIDE, SMALL, {"channels": 23, "gain": 100, "cutoff": 900}])
+def test_kernels_find_the_filters_gradient(front_end, settings):
+    module, waves = front_end(**settings, trainable=True), noise(2, 3000).cumsum(1)
+    parameters = list(module.parameters())
+    for parameter in parameters:
+        parameter.data = 0.01 * noise(len(parameter))
+    fused, defined = (module(clips, [3000, 1237]) for clips in (waves, waves.double()))
+    arriving = noise(*fused.shape)
+    gradients = (torch.autograd.grad(result, parameters, arriving) for result in (fused, defined))
+    for actual, expected in zip(*gradients, strict=True):
+        assert_near(actual, expected, 3e-3)
+
+
+def test_kernels_are_chosen_unless_the_waveform_needs_a_gradient(monkeypatch):
     fixed, trainable = (SpectroTemporalModulation(**SMALL, trainable=flag) for flag in (False, True))
     wave = noise(1, 500)
-    assert trainable(wave).requires_grad
     assert fixed(wave.clone().requires_grad_()).requires_grad
     assert not list(fixed.parameters())
     monkeypatch.setattr(SpectroTemporalModulation, "definition", None)
+    assert trainable(wave).requires_grad
     with torch.no_grad():
         assert_close(trainable(wave), fixed(wave), rtol=1e-3, atol=0)
 

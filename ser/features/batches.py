@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
@@ -41,6 +41,12 @@ def checked_lengths(waves: Tensor, lengths: Lengths) -> list[int]:
     return [int(count) for count in counts]
 
 
+def checked_batch(waves: Tensor, lengths: Lengths) -> tuple[Tensor, list[int]]:
+    """`waves` in float32 or wider, and each clip's length."""
+    counts = checked_lengths(waves, lengths)
+    return waves.to(torch.promote_types(waves.dtype, torch.float32)), counts
+
+
 def centre(waves: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """(batch, samples) -> in float64, the clips less their means, zero-padded, and deviations (batch, 1)."""
     inside = None if lengths is None else length_mask(lengths, waves.shape[1])
@@ -53,15 +59,24 @@ def centre(waves: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor
     waves = own(waves.to(torch.float64, copy=True).sub_(waves[:, :1]))
     waves = own(waves.sub_(waves.sum(dim=1, keepdim=True) / count))
     deviation = torch.linalg.vector_norm(waves, dim=1, keepdim=True) / count**0.5
-    if not waves.is_meta and not math.isfinite(deviation.detach().sum()):
-        raise UserError("A clip in waves holds NaN or infinite samples. Remove it, or repair them.")
+    if not waves.is_meta:
+        check_finite(deviation.detach().sum().item())
     return waves, deviation
+
+
+def check_finite(deviation: float) -> None:
+    if not math.isfinite(deviation):
+        raise UserError("A clip in waves holds NaN or infinite samples. Remove it, or repair them.")
 
 
 def standardise(waves: Tensor, lengths: Tensor | None = None) -> Tensor:
     """(batch, samples) -> each clip with zero mean and unit variance, and zeros for its padding."""
     centred, deviation = centre(waves, lengths)
     return (centred * deviation.clamp(min=SILENCE).reciprocal()).to(waves.dtype)
+
+
+def needs_gradient(tensors: Iterable[Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
 def fused_or_defined(
@@ -74,21 +89,30 @@ def fused_or_defined(
 ) -> list[Tensor]:
     """A feature of `waves` (batch, samples), as the results for consecutive groups of clips.
 
-    `fused` takes one clip (1, samples) without padding, and serves the CPU when no gradient is needed.
+    `fused` takes one clip (1, samples) without padding, and serves the CPU unless `waves` need a gradient.
     `definition` takes a padded group and its lengths, and serves everything else.
     """
-    counts = checked_lengths(waves, lengths)
-    waves = waves.to(torch.promote_types(waves.dtype, torch.float32))
-    needs_gradient = torch.is_grad_enabled() and any(t.requires_grad for t in (waves, *parameters))
-    if waves.is_cpu and waves.dtype in fused_dtypes and not needs_gradient:
-        clips = [waves.detach()[row : row + 1, :count] for row, count in enumerate(counts)]
-        return list((side_by_side if len(clips) > 1 else map)(torch.no_grad()(fused), clips))
+    waves, counts = checked_batch(waves, lengths)
+    if not waves.is_cpu or waves.dtype not in fused_dtypes or needs_gradient([waves]):
+        return in_groups(definition, waves, counts)
+    clips = [waves.detach()[row : row + 1, :count] for row, count in enumerate(counts)]
+    if needs_gradient(parameters):  # on one thread, so that the clips' gradients add up in one order
+        with _full_precision(waves):
+            return list(map(fused, clips))
+    return list((side_by_side if len(clips) > 1 else map)(torch.no_grad()(fused), clips))
 
+
+def in_groups(feature: Callable[[Tensor, Tensor], Tensor], waves: Tensor, counts: list[int]) -> list[Tensor]:
+    """`feature(clips, lengths)` of as many consecutive clips at a time as suit the device."""
     size = max((CPU_SAMPLES if waves.is_cpu else GPU_SAMPLES) // max(counts), 1)
     groups = [counts[first : first + size] for first in range(0, len(counts), size)]
-    # Half precision would drown the small differences between neighbouring channels.
-    with nullcontext() if waves.is_meta else torch.autocast(waves.device.type, enabled=False):
+    with _full_precision(waves):
         return [
-            definition(clips[:, : max(group)], torch.tensor(group, device=waves.device))
+            feature(clips[:, : max(group)], torch.tensor(group, device=waves.device))
             for clips, group in zip(waves.split(size), groups, strict=True)
         ]
+
+
+def _full_precision(waves: Tensor) -> AbstractContextManager:
+    """Half precision would drown the small differences between neighbouring channels."""
+    return nullcontext() if waves.is_meta else torch.autocast(waves.device.type, enabled=False)

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
 from ser import SAMPLE_RATE
 from ser.errors import UserError
-from ser.features.batches import Lengths, fused_or_defined, standardise
-from ser.features.recursion import recursive_filter, smooth, whole_blocks
-from ser.features.tuning import Tunable
+from ser.features.batches import SILENCE, Lengths, check_finite, fused_or_defined, standardise
+from ser.features.filterbank import FORGOTTEN, NYQUIST, CochlearFilterbank, design_gradient, sections
+from ser.features.recursion import smooth, whole_blocks
 from ser.frames import length_mask
 from ser.parts import Part
 from ser.settings import Count, Positive
@@ -20,93 +21,22 @@ from ser.settings import Count, Positive
 if TYPE_CHECKING:
     import numpy as np
 
+    from ser.kernels.cochlea import Cochlea
+
 Size = TypeVar("Size", int, Tensor)
 
-NYQUIST = SAMPLE_RATE / 2
+# The paper's band, in Hz, and our readings of the rest.
+LOW, HIGH, CHANNELS, Q = 100.0, 1600.0, 97, 8.0
+GAIN, CUTOFF, TAU = 10.0, 4500.0, 0.004
+
 FRAME_RATE = 1000
 HOP = SAMPLE_RATE // FRAME_RATE
 CHUNK = 2**17  # samples of a long clip that the torch modules hold at once
-
-# A fourth-order gammatone's envelope decays at 1.019 times its equivalent rectangular bandwidth.
-DECAY_PER_BANDWIDTH = 2 * math.pi * 1.019
-# The real part of 1 / (1 - p/z)^4 has four real zeros, at Re p + slope * Im p.
-ZERO_SLOPES = (1 + math.sqrt(2), -1 - math.sqrt(2), math.sqrt(2) - 1, 1 - math.sqrt(2))
-FORGOTTEN = 32  # time constants after which under 1e-10 of a gammatone's response remains
 
 
 def frame_count(samples: Size) -> Size:
     """Frames in the spectrogram of a clip. A last, partial frame counts."""
     return -(-samples // HOP)
-
-
-class CochlearFilterbank(Tunable):
-    """Constant-Q fourth-order gammatones of unit gain. (batch, samples) -> (batch, channels + 1, samples).
-
-    `channels` centres span `low` to `high` Hz in equal ratios, and one more below feeds the lateral
-    difference. `q` is a centre over its equivalent rectangular bandwidth.
-    """
-
-    def __init__(self, low: float, high: float, channels: int, q: float, trainable: bool = False) -> None:
-        super().__init__(channels + 1, trainable)
-        if not low < high < NYQUIST:
-            raise UserError(f"The filters need low < high < {NYQUIST:g} Hz, not low={low:g}, high={high:g}.")
-        if channels < 2:
-            raise UserError(f"channels must be at least 2, to span low to high, not {channels}.")
-        self.lowest, self.high, self.q = low * (low / high) ** (1 / (channels - 1)), high, q
-        if not 1 <= q <= self.lowest:
-            raise UserError(
-                f"q={q:g} must be at least 1, and leave the lowest filter ({self.lowest:.3g} Hz) "
-                "at least 1 Hz wide. Change q, or raise low."
-            )
-
-    @property
-    def centres(self) -> Tensor:
-        """(filters,) in Hz. Training scales the odds against Nyquist, so that none can pass it."""
-        scale = self.frequency_scale
-        initial = self.lowest * (self.high / self.lowest) ** torch.linspace(
-            0, 1, len(scale), dtype=scale.dtype, device=scale.device
-        )
-        return initial * scale / (1 + (scale - 1) * initial / NYQUIST)
-
-    @property
-    def bandwidths(self) -> Tensor:
-        """(filters,) equivalent rectangular bandwidths in Hz."""
-        return self.centres / self.q * self.width_scale
-
-    @property
-    def memory(self) -> float:
-        """Seconds after which every filter has forgotten a sample, however it is trained."""
-        return FORGOTTEN * self.longest_stretch * self.q / (DECAY_PER_BANDWIDTH * self.lowest)
-
-    def sections(self) -> tuple[Tensor, Tensor]:
-        """Each filter as a gain (filters,) and four sections (filters, 4, 3) of `keep, feedback, leak`.
-
-        A section runs `out = keep * out + feedback * store + input`, then `store = leak * store + old out`.
-        Unlike a direct-form biquad, this keeps a narrow, low filter accurate in float32.
-        """
-        angle = (2 * math.pi / SAMPLE_RATE * self.centres)[:, None]
-        radius = torch.exp(-DECAY_PER_BANDWIDTH / SAMPLE_RATE * self.bandwidths)[:, None]
-        real, imaginary, slopes = radius * angle.cos(), radius * angle.sin(), angle.new_tensor(ZERO_SLOPES)
-        keep, leak = real - slopes * imaginary, real + slopes * imaginary
-        feedback = -(1 + slopes**2) * imaginary**2
-        at_centre = ((1 - radius) ** -4 + (1 - torch.polar(radius, -2 * angle)) ** -4).abs() / 2
-        return 1 / at_centre[:, 0], torch.stack([keep, feedback, leak], dim=2)
-
-    def forward(self, waves: Tensor) -> Tensor:
-        gain, sections = self.sections()
-        # The cascade as one system: each row is a new state in terms of the old states and the sample.
-        *states, signal = torch.eye(2 * len(ZERO_SLOPES) + 1, dtype=gain.dtype, device=gain.device)
-        rows = []
-        for index, section in enumerate(sections[..., None].unbind(1)):
-            (keep, feedback, leak), (out, store) = section.unbind(1), states[2 * index : 2 * index + 2]
-            signal = keep * out + feedback * store + signal
-            rows += [signal, leak * store + out]
-        system, readout = torch.stack(rows, dim=1), states[-2][:-1].expand(len(gain), -1)
-        # States are scaled to the output's size, so that float32 holds them all.
-        scale = torch.stack([gain ** ((index // 2 + 1) / 4) for index in range(len(rows))], dim=1).detach()
-        transition = system[..., :-1] * scale[:, :, None] / scale[:, None]
-        readout = readout * gain[:, None] / scale
-        return recursive_filter(waves, transition, system[..., -1] * scale, readout).transpose(0, 1)
 
 
 class HairCell(nn.Module):
@@ -180,13 +110,13 @@ class AuditorySpectrogram(Part):
 
     def __init__(
         self,
-        low: Positive = 100.0,
-        high: Positive = 1600.0,
-        channels: Count = 97,
-        q: Positive = 8.0,
-        gain: Positive = 10.0,
-        cutoff: Positive = 4500.0,
-        tau: Positive = 0.004,
+        low: Positive = LOW,
+        high: Positive = HIGH,
+        channels: Count = CHANNELS,
+        q: Positive = Q,
+        gain: Positive = GAIN,
+        cutoff: Positive = CUTOFF,
+        tau: Positive = TAU,
         trainable: bool = False,
     ) -> None:
         super().__init__()
@@ -223,21 +153,46 @@ class AuditorySpectrogram(Part):
         return self.integration(self.inhibition(self.hair_cell.transduce(velocity)))
 
     def fused(self, wave: Tensor) -> Tensor:
-        """One clip (1, samples) by the CPU kernel."""
-        from ser.kernels.cochlea import channel_rows
+        """One clip (1, samples) by the CPU kernels, which also find the filters' gradient."""
+        return _FusedSpectrogram.apply(self, fused_velocity(wave), *self.design())
 
-        return torch.from_numpy(channel_rows(self.fused_lanes(wave), self.channels))[None]
+    def design(self) -> tuple[Tensor, Tensor]:
+        """The filters' gains and poles (filters,), from the waveform's difference to the tanh's input."""
+        gain, pole = self.filterbank.design()
+        return gain * (self.hair_cell.gain / 2), pole
 
-    def fused_lanes(self, wave: Tensor) -> "np.ndarray":
-        """One clip (1, samples) in the kernels' layout: (groups of channels, frames, lanes)."""
-        from ser.kernels.cochlea import auditory_lanes
+    def arranged(self) -> "Cochlea":
+        """The present design, as the CPU kernels take it."""
+        from ser.kernels.cochlea import arrange
 
-        gain, sections = self.filterbank.remembered(self.filterbank.sections)
-        return auditory_lanes(
-            standardise(wave)[0].numpy(),
-            gain.numpy() * self.hair_cell.gain,
-            sections.numpy(),
-            self.hair_cell.pole,
-            self.integration.pole,
-            HOP,
-        )
+        return arrange(sections(*self.design()).numpy(), self.hair_cell.pole, self.integration.pole, HOP)
+
+
+def fused_velocity(wave: Tensor) -> "np.ndarray":
+    """One clip (1, samples) as the CPU kernels take it."""
+    from ser.kernels.cochlea import standard_velocity
+
+    velocity, deviation = standard_velocity(wave.numpy()[0], SILENCE, HOP)
+    check_finite(deviation)
+    return velocity
+
+
+class _FusedSpectrogram(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, module: AuditorySpectrogram, velocity: "np.ndarray", *design: Tensor) -> Tensor:
+        from ser.kernels.cochlea import auditory_lanes, channel_rows
+
+        context.save_for_backward(*design)
+        context.velocity, context.cochlea = velocity, module.filterbank.remembered(module.arranged)
+        return torch.from_numpy(channel_rows(auditory_lanes(velocity, context.cochlea), module.channels))[
+            None
+        ]
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[None, None, Tensor, Tensor]:
+        from ser.kernels.cochlea import sensitivities
+
+        gain, pole = context.saved_tensors
+        found = sensitivities(context.velocity, context.cochlea, gradient[0].numpy())
+        return None, None, *design_gradient(gain, pole, torch.from_numpy(found))

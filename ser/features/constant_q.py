@@ -8,8 +8,9 @@ from torch.nn.utils.parametrize import register_parametrization
 
 from ser import SAMPLE_RATE
 from ser.errors import UserError
-from ser.features.batches import Lengths, fused_or_defined, standardise
-from ser.features.cochlea import HOP, NYQUIST, frame_count
+from ser.features.batches import Lengths, checked_batch, in_groups, standardise
+from ser.features.cochlea import CHANNELS, HIGH, HOP, LOW, Q, frame_count
+from ser.features.filterbank import NYQUIST
 from ser.features.modulation import RATES, GaborModulation
 from ser.parts import Feature
 from ser.settings import Count, Positive
@@ -43,10 +44,10 @@ class ConstantQModulation(Feature, kind="cqt_modulation"):
 
     def __init__(
         self,
-        low: Positive = 100.0,
-        high: Positive = 1600.0,
-        channels: Count = 97,
-        q: Positive = 8.0,
+        low: Positive = LOW,
+        high: Positive = HIGH,
+        channels: Count = CHANNELS,
+        q: Positive = Q,
         rates: tuple[Positive, ...] = RATES,
         trainable: bool = False,
     ) -> None:
@@ -81,8 +82,7 @@ class ConstantQModulation(Feature, kind="cqt_modulation"):
         self.modulation = GaborModulation(rates, trainable)
 
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
-        no_kernel = nn.Identity()
-        return torch.cat(fused_or_defined(no_kernel, self.definition, waves, lengths, fused_dtypes=()))
+        return torch.cat(in_groups(self.definition, *checked_batch(waves, lengths)))
 
     def definition(self, waves: Tensor, lengths: Tensor) -> Tensor:
         bins = self.transform(standardise(waves, lengths).float(), normalization_type="wrap")

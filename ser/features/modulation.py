@@ -8,8 +8,20 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ser.errors import UserError
-from ser.features.batches import Lengths, fused_or_defined
-from ser.features.cochlea import FRAME_RATE, AuditorySpectrogram, frame_count
+from ser.features.batches import Lengths, fused_or_defined, needs_gradient
+from ser.features.cochlea import (
+    CHANNELS,
+    CUTOFF,
+    FRAME_RATE,
+    GAIN,
+    HIGH,
+    LOW,
+    TAU,
+    AuditorySpectrogram,
+    Q,
+    frame_count,
+    fused_velocity,
+)
 from ser.features.tuning import Tunable
 from ser.frames import length_mask
 from ser.parts import Feature
@@ -19,6 +31,14 @@ RATES = (2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0)
 # The envelope's deviation, in periods, that puts half power at 2/3 and 4/3 of the rate: an octave apart.
 PERIODS = 3 * math.sqrt(math.log(2)) / (2 * math.pi)
 SUPPORT = 3.5  # deviations of the slowest envelope on each side, which hold all but 1e-6 of its energy
+
+
+def gabor(periods: Tensor, octaves: Tensor | float = 1.0) -> Tensor:
+    """Complex wavelets about `octaves` wide, from their taps' offsets (..., taps) in periods."""
+    envelope = torch.softmax(-0.5 * (periods * octaves / PERIODS) ** 2, dim=-1)
+    carrier = torch.exp(2j * math.pi * periods)
+    # With zero mean, the strong slow modulations of speech do not leak into the fast rates.
+    return envelope * (carrier - (envelope * carrier).sum(dim=-1, keepdim=True))
 
 
 class GaborModulation(Tunable):
@@ -46,21 +66,18 @@ class GaborModulation(Tunable):
         """(rates, 2 * reach + 1), complex."""
         rates = self.rates[:, None]
         periods = rates / FRAME_RATE * torch.arange(-self.reach, self.reach + 1, device=rates.device)
-        envelope = torch.softmax(-0.5 * (periods * self.width_scale[:, None] / PERIODS) ** 2, dim=1)
-        carrier = torch.exp(2j * math.pi * periods)
-        # With zero mean, the strong slow modulations of speech do not leak into the fast rates.
-        return envelope * (carrier - (envelope * carrier).sum(dim=1, keepdim=True))
+        return gabor(periods, self.width_scale[:, None])
 
     def transform_size(self, frames: int) -> int:
         """The least 2^k or 3 * 2^k at which no wavelet wraps around. Larger ones give the same energies."""
         needed = frames + 2 * self.reach
         return min(odd << (math.ceil(needed / odd) - 1).bit_length() for odd in (1, 3))
 
-    def weights(self, size: int) -> Tensor:
+    def weights(self, size: int, dtype: torch.dtype) -> Tensor:
         """(size // 2 + 1, rates): what turns a one-sided power spectrum into energies, by Parseval."""
         power = _power(torch.fft.fft(self.wavelets(), size))
         negative = pad(power[:, size // 2 + 1 :].flip(1), (1, 1))
-        return ((power[:, : size // 2 + 1] + negative) / size).T.contiguous()
+        return ((power[:, : size // 2 + 1] + negative) / size).T.to(dtype).contiguous()
 
     def forward(self, spectrogram: Tensor, frames: Tensor | None = None) -> Tensor:
         """`frames` (batch,) counts each clip's own frames in a padded batch."""
@@ -70,7 +87,7 @@ class GaborModulation(Tunable):
         mean = spectrogram.where(inside, 0).sum(dim=2, keepdim=True) / count
         size = self.transform_size(spectrogram.shape[2])
         power = _power(torch.fft.rfft((spectrogram - mean).where(inside, 0), size))
-        return power @ self.weights(size).to(power.dtype) / count
+        return power @ self.weights(size, power.dtype) / count
 
 
 def _power(spectrum: Tensor) -> Tensor:
@@ -84,13 +101,13 @@ class SpectroTemporalModulation(Feature, kind="stm"):
 
     def __init__(
         self,
-        low: Positive = 100.0,
-        high: Positive = 1600.0,
-        channels: Count = 97,
-        q: Positive = 8.0,
-        gain: Positive = 10.0,
-        cutoff: Positive = 4500.0,
-        tau: Positive = 0.004,
+        low: Positive = LOW,
+        high: Positive = HIGH,
+        channels: Count = CHANNELS,
+        q: Positive = Q,
+        gain: Positive = GAIN,
+        cutoff: Positive = CUTOFF,
+        tau: Positive = TAU,
         rates: tuple[Positive, ...] = RATES,
         trainable: bool = False,
     ) -> None:
@@ -107,11 +124,15 @@ class SpectroTemporalModulation(Feature, kind="stm"):
 
     def fused(self, wave: Tensor) -> Tensor:
         """One clip (1, samples) by the CPU kernels."""
-        from ser.kernels.cochlea import channel_rows
+        from ser.kernels.cochlea import auditory_lanes, channel_rows
         from ser.kernels.modulation import weighted_power
 
-        lanes = self.spectrogram.fused_lanes(wave)
+        spectrogram, modulation = self.spectrogram, self.modulation
+        if needs_gradient(self.parameters()):
+            return modulation(spectrogram.fused(wave))
+        cochlea = spectrogram.filterbank.remembered(spectrogram.arranged)
+        lanes = auditory_lanes(fused_velocity(wave), cochlea)
         frames = lanes.shape[1]
-        weights = self.modulation.remembered(self.modulation.weights, self.modulation.transform_size(frames))
+        weights = modulation.remembered(modulation.weights, modulation.transform_size(frames), wave.dtype)
         energies = weighted_power(lanes, weights.numpy()) / frames
-        return torch.from_numpy(channel_rows(energies, self.spectrogram.channels))[None]
+        return torch.from_numpy(channel_rows(energies, spectrogram.channels))[None]

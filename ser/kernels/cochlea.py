@@ -4,7 +4,7 @@ Lateral inhibition needs each channel's lower neighbour, so a group's first lane
 the group before, and gives no output. The groups are then independent, and their state fits in registers.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,45 +16,60 @@ from ser.kernels.vectors import (
     kernel,
     lane_below,
     load,
+    lower_half,
     maximum,
     minimum,
+    reordered,
     store,
     swap_float_mode,
+    where_positive,
     zeros,
 )
 
-COEFFICIENTS = 13  # a gain, and three for each of four sections
-# Each section reads its predecessor's previous output, so that all run at once. The result is this late.
-DELAY = 4
+# Each step of a loop reads what its predecessor made of the sample before, so that all steps run at once.
+# The filters' output is this many samples late, and the tanh's later still.
+FILTER_DELAY, TANH_DELAY = 4, 3
 
-# The minimax fit tanh(x) = TANH_SCALE * x * P(x²) / Q(x²) up to TANH_LIMIT, with a relative error of 1e-6.
-TANH_LIMIT, TANH_SCALE = 7.0, 0.027751925654485893
-P2, P1, P0 = 573.8708727835023, 30837.463139230487, 250262.41585395567
+# A minimax fit up to TANH_LIMIT, with a relative error of 1e-6:
+# tanh(x) = TANH_SCALE * x * (LINEAR + (x⁴ + P1 x² + P0) / (x⁶ + Q2 x⁴ + Q1 x² + Q0))
+TANH_LIMIT, TANH_SCALE, LINEAR = 7.0, 11.84917452612702, 0.0023420978054879567
+P1, P0 = 64.79794756351836, 569.8725506838864
 Q2, Q1, Q0 = 146.9032211095115, 3170.835634740664, 6945.271134989385
 
 
-def auditory_lanes(
-    wave: np.ndarray, gain: np.ndarray, sections: np.ndarray, membrane: float, leak: float, hop: int
-) -> np.ndarray:
-    """A standardised clip (samples,) -> (groups, frames, LANES).
+class Cochlea(NamedTuple):
+    """What the loops need to know."""
 
-    `gain` (filters,) scales the sigmoid's input, `sections` is (filters, 4, 3), and `membrane` and `leak`
-    are the poles of the hair cell and the integrator.
-    """
-    filters, frames = len(gain), -(-len(wave) // hop)
-    in_lane = np.minimum(np.arange(0, filters - 1, LANES - 1)[:, None] + np.arange(LANES), filters - 1)
-    coefficients = aligned((len(in_lane), COEFFICIENTS, LANES))
-    # sigmoid(x) - 0.5 is tanh(x / 2) / 2.
-    coefficients[:] = np.column_stack([gain / 2, sections.reshape(filters, -1)])[in_lane].swapaxes(1, 2)
+    sections: np.ndarray  # (groups, 4, LANES)
+    filters: int
+    membrane: np.float32  # the hair cell's pole
+    leak: np.float32  # the integrator's pole
+    scale: np.float32  # all the gains that follow the tanh
+    hop: int
+
+
+def arrange(sections: np.ndarray, membrane: float, leak: float, hop: int) -> Cochlea:
+    """`sections` (filters, 4) are those of `CochlearFilterbank`, with the gain of the tanh's input."""
+    by_lane = sections[_filter_in_lane(len(sections))].swapaxes(1, 2)
+    packed = aligned(by_lane.shape)
+    packed[:] = by_lane
     scale = TANH_SCALE / 2 * (1 - membrane) * (1 - leak) / hop
+    return Cochlea(packed, len(sections), np.float32(membrane), np.float32(leak), np.float32(scale), hop)
 
-    # The hair cell's difference commutes with the filters, so it is taken once for all of them.
-    velocity = np.zeros(frames * hop + DELAY, np.float32)
-    velocity[: len(wave)] = wave
-    velocity[1 : len(wave) + 1] -= wave
-    lanes = aligned((len(in_lane), frames, LANES))
-    for group, output in zip(coefficients, lanes, strict=True):
-        _run_group(velocity, group, np.float32(membrane), np.float32(leak), np.float32(scale), hop, output)
+
+def standard_velocity(wave: np.ndarray, silence: float, hop: int) -> tuple[np.ndarray, float]:
+    """A clip (samples,) -> its first difference once standardised, padded for the loops, and its deviation.
+
+    That difference is the hair cell's. It commutes with the filters, so it is taken once for all of them.
+    """
+    velocity = np.zeros(len(wave) + -len(wave) % hop + FILTER_DELAY + TANH_DELAY, np.float32)
+    return velocity, _fill_velocity(np.ascontiguousarray(wave), silence, velocity)
+
+
+def auditory_lanes(velocity: np.ndarray, cochlea: Cochlea) -> np.ndarray:
+    """A clip's `standard_velocity` -> (groups, frames, LANES)."""
+    lanes = aligned((len(cochlea.sections), len(velocity) // cochlea.hop, LANES))
+    _spectrogram(velocity, cochlea, lanes)
     return lanes
 
 
@@ -63,52 +78,164 @@ def channel_rows(lanes: np.ndarray, channels: int) -> np.ndarray:
     return lanes[:, :, 1:].swapaxes(1, 2).reshape(-1, lanes.shape[1])[:channels]
 
 
-@inlined
-def _load_section(coefficients: np.ndarray, section: int) -> Any:
-    first = 1 + 3 * section
-    return load(coefficients, first), load(coefficients, first + 1), load(coefficients, first + 2)
+def sensitivities(velocity: np.ndarray, cochlea: Cochlea, gradient: np.ndarray) -> np.ndarray:
+    """How a loss changes as each of three signals is added to a filter's output. Returns (3, filters).
+
+    They are that output itself, and the change and the value of a fifth section. `gradient` (channels,
+    frames) is the loss's, for this clip's spectrogram.
+    """
+    channels, frames = gradient.shape
+    filters = _filter_in_lane(channels + 1)
+    has_output = np.diff(filters, prepend=channels) > 0
+    by_lane = np.zeros((len(filters), frames, LANES), np.float32)
+    by_lane.swapaxes(1, 2)[has_output] = gradient
+    sums = np.zeros((len(filters), 3, 2, LANES), np.float32)
+    _sensitivities(velocity, cochlea, by_lane, sums)
+    own, below = sums.transpose(2, 1, 0, 3)[:, :, has_output]
+    return np.pad(own, [(0, 0), (1, 0)]) - np.pad(below, [(0, 0), (0, 1)])
+
+
+def _filter_in_lane(filters: int) -> np.ndarray:
+    """(groups, LANES). Spare lanes repeat the last filter."""
+    return np.minimum(np.arange(0, filters - 1, LANES - 1)[:, None] + np.arange(LANES), filters - 1)
+
+
+@reordered
+def _fill_velocity(wave: np.ndarray, silence: float, velocity: np.ndarray) -> float:
+    first, later = np.float64(wave[0]), wave[1:]
+    total = squares = 0.0
+    for time in range(len(wave)):
+        offset = wave[time] - first  # so that a constant clip gives exactly zero
+        total, squares = total + offset, squares + offset * offset
+    mean = total / len(wave)
+    deviation = np.sqrt(abs(squares / len(wave) - mean * mean))
+    scale = 1 / max(deviation, silence)
+    for time in range(len(later)):
+        velocity[time + 1] = (np.float64(later[time]) - wave[time]) * scale
+    velocity[0], velocity[len(wave)] = -mean * scale, (mean - (wave[-1] - first)) * scale
+    return deviation
 
 
 @inlined
-def _advance(section: Any, state: Any, signal: Any) -> Any:
-    (keep, feedback, leak), (out, stored) = section, state
-    return keep * out + (feedback * stored + signal), leak * stored + out
+def _load_sections(sections: np.ndarray) -> Any:
+    return (load(sections, 0), load(sections, 1)), (load(sections, 2), load(sections, 3))
 
 
 @inlined
-def _unscaled_tanh(x: Any) -> Any:
-    x = minimum(maximum(x, -TANH_LIMIT), TANH_LIMIT)
+def _advance(pole: Any, state: Any, added: Any) -> Any:
+    """One step of a section, whose state is a change and a value. Half the operations are mere sums."""
+    (keep, feedback), (change, value) = pole, state
+    return keep * change + (feedback * value + added[0]), (value + added[1]) + change
+
+
+@inlined
+def _filter(entry: Any, pole: Any, states: Any, sample: np.float32) -> Any:
+    first, second, third, fourth = states
+    return (
+        _advance(pole, first, (entry[0] * sample, entry[1] * sample)),
+        _advance(pole, second, first),
+        _advance(pole, third, second),
+        _advance(pole, fourth, third),
+    )
+
+
+@inlined
+def _clamp(x: Any) -> Any:
+    return minimum(maximum(x, -TANH_LIMIT), TANH_LIMIT)
+
+
+@inlined
+def _fraction(x: Any) -> Any:
     square = x * x
-    return x * (((square + P2) * square + P1) * square + P0) / (((square + Q2) * square + Q1) * square + Q0)
+    return (square + P1) * square + P0, ((square + Q2) * square + Q1) * square + Q0
+
+
+@inlined
+def _run_group(
+    velocity: np.ndarray, entry: Any, pole: Any, zero: Any, cochlea: Cochlea, output: np.ndarray
+) -> None:
+    x = x_before = x_earlier = ratio = potential = level = total = zero
+    fraction, rest = _fraction(zero), (zero, zero)
+    states = rest, rest, rest, rest
+    frame, remaining = 0, cochlea.hop + FILTER_DELAY + TANH_DELAY
+    for time in range(len(velocity)):
+        potential = potential * cochlea.membrane + x_earlier * (ratio + LINEAR)
+        level = level * cochlea.leak + maximum(potential - lane_below(potential), zero)
+        total = total + level
+        ratio, x_earlier = fraction[0] / fraction[1], x_before
+        fraction, x_before = _fraction(x), x
+        x = _clamp(states[3][1])
+        states = _filter(entry, pole, states, velocity[time])
+        remaining -= 1
+        if remaining == 0:
+            store(output, frame, total * cochlea.scale)
+            frame, remaining, total = frame + 1, cochlea.hop, zero
+
+
+@inlined
+def _halves(pair: Any) -> Any:
+    return lower_half(pair[0]), lower_half(pair[1])
 
 
 @kernel
-def _run_group(
-    velocity: np.ndarray,
-    coefficients: np.ndarray,
-    membrane: np.float32,
-    leak: np.float32,
-    scale: np.float32,
-    hop: int,
-    output: np.ndarray,
-) -> None:
+def _spectrogram(velocity: np.ndarray, cochlea: Cochlea, lanes: np.ndarray) -> None:
     mode = swap_float_mode(FLUSH_DENORMALS)
-    gain = load(coefficients, 0)
-    section_1, section_2 = _load_section(coefficients, 0), _load_section(coefficients, 1)
-    section_3, section_4 = _load_section(coefficients, 2), _load_section(coefficients, 3)
-    potential = level = total = zero = zeros(output)
-    first = second = third = fourth = (zero, zero)
-    frame, remaining = 0, hop + DELAY
-    for time in range(len(velocity)):
-        potential = potential * membrane + _unscaled_tanh(fourth[0])
-        level = level * leak + maximum(potential - lane_below(potential), zero)
-        total = total + level
-        fourth = _advance(section_4, fourth, third[0])
-        third = _advance(section_3, third, second[0])
-        second = _advance(section_2, second, first[0])
-        first = _advance(section_1, first, gain * velocity[time])
-        remaining -= 1
-        if remaining == 0:
-            store(output, frame, total * scale)
-            frame, remaining, total = frame + 1, hop, zero
+    for group in range(len(lanes)):
+        (entry, pole), zero = _load_sections(cochlea.sections[group]), zeros(lanes)
+        if cochlea.filters - group * (LANES - 1) > LANES // 2:
+            _run_group(velocity, entry, pole, zero, cochlea, lanes[group])
+        else:
+            _run_group(velocity, _halves(entry), _halves(pole), lower_half(zero), cochlea, lanes[group])
+    swap_float_mode(mode)
+
+
+@inlined
+def _follow(effect: Any, added: Any, inhibited: Any, membrane: np.float32, leak: np.float32) -> Any:
+    """What a signal `added` after the tanh does to the potential, and so to this and the next channel."""
+    potential, own, below, own_total, below_total = effect
+    potential = potential * membrane + added
+    own = own * leak + where_positive(inhibited, potential)
+    below = below * leak + where_positive(inhibited, lane_below(potential))
+    return potential, own, below, own_total + own, below_total + below
+
+
+@inlined
+def _settle(effect: Any, weight: Any, sums: np.ndarray) -> Any:
+    """End a frame: add its weighted totals to `sums` (2, LANES), and clear them."""
+    store(sums, 0, load(sums, 0) + weight * effect[3])
+    store(sums, 1, load(sums, 1) + weight * effect[4])
+    return effect[0], effect[1], effect[2], zeros(sums), zeros(sums)
+
+
+@kernel
+def _sensitivities(velocity: np.ndarray, cochlea: Cochlea, gradient: np.ndarray, sums: np.ndarray) -> None:
+    """The derivatives run forward in time beside the signal, so that nothing is kept for each sample."""
+    mode = swap_float_mode(FLUSH_DENORMALS)
+    sections, _, membrane, leak, scale, hop = cochlea
+    for group in range(len(sections)):
+        entry, pole = _load_sections(sections[group])
+        potential = zero = zeros(sums)
+        fifth = (zero, zero)
+        states = fifth, fifth, fifth, fifth
+        of_output = of_change = of_value = (zero, zero, zero, zero, zero)
+        frame, remaining = 0, hop + FILTER_DELAY
+        for time in range(len(velocity)):
+            x = _clamp(states[3][1])
+            numerator, denominator = _fraction(x)
+            tanh = x * (numerator / denominator + LINEAR)  # over TANH_SCALE, as its slope is
+            slope = where_positive(TANH_LIMIT**2 - x * x, 1 / TANH_SCALE - tanh * tanh * TANH_SCALE)
+            potential = potential * membrane + tanh
+            inhibited = potential - lane_below(potential)
+            of_output = _follow(of_output, slope * x, inhibited, membrane, leak)
+            of_change = _follow(of_change, slope * fifth[0], inhibited, membrane, leak)
+            of_value = _follow(of_value, slope * fifth[1], inhibited, membrane, leak)
+            fifth = _advance(pole, fifth, states[3])
+            states = _filter(entry, pole, states, velocity[time])
+            remaining -= 1
+            if remaining == 0:
+                weight = load(gradient[group], frame) * scale
+                of_output = _settle(of_output, weight, sums[group, 0])
+                of_change = _settle(of_change, weight, sums[group, 1])
+                of_value = _settle(of_value, weight, sums[group, 2])
+                frame, remaining = frame + 1, hop
     swap_float_mode(mode)

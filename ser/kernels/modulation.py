@@ -22,21 +22,18 @@ from ser.kernels.vectors import (
 )
 
 SIN_60 = 3**0.5 / 2
-RUN = 64  # terms summed apart from the total, which keeps float32 sums accurate on long clips
+CACHED_POINTS = 2048  # a transform this short stays in the second-level cache for all its passes
+RUN = 32  # terms summed apart from the total, which keeps float32 sums accurate on long clips
 
 
 def weighted_power(lanes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """`lanes` (groups, frames, LANES), less their means -> their power spectra times `weights`.
 
-    `weights` is (size // 2 + 1, rates), for a size of 2^k or 3 * 2^k. Returns (groups, rates, LANES).
+    `weights` is float32 (size // 2 + 1, rates), for a size of 2^k or 3 * 2^k. Returns (groups, rates, LANES).
     """
-    points = len(weights) - 1
-    radices, twiddles, places = _plan(points)
-    weights = weights.astype(np.float32)
-    work, power = aligned((2 * points, LANES)), aligned((points + 1, LANES))
-    energies = aligned((len(lanes), weights.shape[1], LANES))
-    for frames, output in zip(lanes, energies, strict=True):
-        _run_group(frames, radices, twiddles, places, weights, work, power, output)
+    points, rates = len(weights) - 1, weights.shape[1]
+    work, energies = aligned((2 * points, LANES)), aligned((len(lanes), rates, LANES))
+    _weighted_power(lanes, *_plan(points), weights, work, aligned((2 * RUN, LANES)), energies)
     return energies
 
 
@@ -108,49 +105,88 @@ def _pass(work: np.ndarray, twiddles: np.ndarray, start: int, span: int, radix: 
         _put(work, at + gap, _turn(b, twiddles, root))
 
 
-@kernel
-def _run_group(
-    frames: np.ndarray,
-    radices: np.ndarray,
-    twiddles: np.ndarray,
-    places: np.ndarray,
-    weights: np.ndarray,
-    work: np.ndarray,
-    power: np.ndarray,
-    output: np.ndarray,
-) -> None:
-    mode = swap_float_mode(FLUSH_DENORMALS)
-    points, zero = len(work) // 2, zeros(work)
-    total = zero
+@inlined
+def _centre(frames: np.ndarray, work: np.ndarray) -> None:
+    """Fill `work` with the frames less their mean, and then zeros."""
+    total = zero = zeros(work)
     for first in range(0, len(frames), RUN):
         run = zero
         for frame in range(first, min(first + RUN, len(frames))):
             run = run + load(frames, frame)
         total = total + run
     mean = total / len(frames)
-    for frame in range(len(work)):
-        store(work, frame, load(frames, frame) - mean if frame < len(frames) else zero)
+    for frame in range(len(frames)):
+        store(work, frame, load(frames, frame) - mean)
+    for frame in range(len(frames), len(work)):
+        store(work, frame, zero)
 
-    span = points
-    for radix in radices:
-        for start in range(0, points, span):
-            _pass(work, twiddles, start, span, radix)
-        span //= radix
 
-    # Untangle the spectra of the even and the odd frames, and join them into a bin and its mirror image.
-    for low in range(points // 2 + 1):
-        both, difference = _butterfly(_get(work, places[low]), _get(work, places[points - low]))
-        odd = _turn((difference[0], both[1]), twiddles, low)
-        bin_, mirror = _quarter_butterfly((both[0], difference[1]), odd)
-        store(power, low, bin_[0] * bin_[0] + bin_[1] * bin_[1])
-        store(power, points - low, mirror[0] * mirror[0] + mirror[1] * mirror[1])
+@inlined
+def _transform(work: np.ndarray, radices: np.ndarray, twiddles: np.ndarray) -> None:
+    points = block = len(work) // 2
+    done = 0
+    while block > CACHED_POINTS:
+        for start in range(0, points, block):
+            _pass(work, twiddles, start, block, radices[done])
+        block, done = block // radices[done], done + 1
+    for first in range(0, points, block):
+        span = block
+        for radix in radices[done:]:
+            for start in range(first, first + block, span):
+                _pass(work, twiddles, start, span, radix)
+            span //= radix
 
-    for rate in range(len(output)):
-        store(output, rate, zero)
-    for first in range(0, len(power), RUN):
+
+@inlined
+def _powers(work: np.ndarray, twiddles: np.ndarray, places: np.ndarray, low: int) -> Any:
+    """Four times the power in a bin and in its mirror image, from the spectra of even and odd frames."""
+    both, difference = _butterfly(_get(work, places[low]), _get(work, places[len(places) - 1 - low]))
+    odd = _turn((difference[0], both[1]), twiddles, low)
+    bin_, mirror = _quarter_butterfly((both[0], difference[1]), odd)
+    return bin_[0] * bin_[0] + bin_[1] * bin_[1], mirror[0] * mirror[0] + mirror[1] * mirror[1]
+
+
+@inlined
+def _add_weighted(
+    power: np.ndarray, weights: np.ndarray, first: int, last: int, rate: int, other: int, output: np.ndarray
+) -> None:
+    """Add the bins `first` to `last` and their mirror images to two rates. Four sums keep the pipes full."""
+    a = b = c = d = zeros(power)
+    one, two = np.uint64(rate), np.uint64(other)
+    for low in range(first, last):
+        lower, upper = _get(power, low - first)
+        below, above = np.uint64(low), np.uint64(len(weights) - 1 - low)
+        a, b = a + lower * weights[below, one], b + upper * weights[above, one]
+        c, d = c + lower * weights[below, two], d + upper * weights[above, two]
+    totals = load(output, rate) + (a + b) * 0.25, load(output, other) + (c + d) * 0.25
+    store(output, rate, totals[0])
+    store(output, other, totals[1])
+
+
+@kernel
+def _weighted_power(
+    lanes: np.ndarray,
+    radices: np.ndarray,
+    twiddles: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray,
+    work: np.ndarray,
+    power: np.ndarray,
+    energies: np.ndarray,
+) -> None:
+    mode = swap_float_mode(FLUSH_DENORMALS)
+    points, zero = len(work) // 2, zeros(work)
+    for group in range(len(lanes)):
+        output = energies[group]
+        _centre(lanes[group], work)
+        _transform(work, radices, twiddles)
         for rate in range(len(output)):
-            run = zero
-            for row in range(first, min(first + RUN, len(power))):
-                run = run + load(power, row) * weights[np.uint64(row), rate]
-            store(output, rate, load(output, rate) + run * 0.25)  # untangling doubled the amplitudes
+            store(output, rate, zero)
+        for first in range(0, points // 2 + 1, RUN):
+            last = min(first + RUN, points // 2 + 1)
+            for low in range(first, last):
+                lower, upper = _powers(work, twiddles, places, low)
+                _put(power, low - first, (lower, upper if 2 * low < points else zero))
+            for rate in range(0, len(output), 2):
+                _add_weighted(power, weights, first, last, rate, min(rate + 1, len(output) - 1), output)
     swap_float_mode(mode)

@@ -27,6 +27,7 @@ _INT = ir.IntType(32)
 # Kernels allocate nothing, so they do without numba's reference counting, which is slow in inner loops.
 _compile: Any = partial(njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 kernel = _compile(nogil=True, cache=True)
+reordered = _compile(nogil=True, cache=True, fastmath={"reassoc"})  # lets numba vectorise a plain sum
 inlined = _compile(forceinline=True, no_cpython_wrapper=True)
 intrinsic: Any = extending.intrinsic  # whose annotations forget that callers pass no typing context
 
@@ -40,8 +41,8 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, {types.float32: LANES, types.int64: WORDS}[dtype]
+    def __init__(self, dtype: Any, count: int | None = None) -> None:
+        self.dtype, self.count = dtype, count or {types.float32: LANES, types.int64: WORDS}[dtype]
         super().__init__(f"Vector({dtype}, {self.count})")
 
 
@@ -66,6 +67,8 @@ def _shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
     if kind == vector:
         return value
+    if isinstance(kind, Vector):
+        return _shuffle(builder, value, [lane % kind.count for lane in range(vector.count)])
     number = context.cast(builder, value, kind, vector.dtype)
     first = builder.insert_element(context.get_constant_null(vector), number, _INT(0))
     return _shuffle(builder, first, [0] * vector.count)
@@ -84,7 +87,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write the `index`th vector of a contiguous array. A number fills every lane."""
+    """Write the `index`th vector of a contiguous array. A number, or half a vector, is repeated."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = _as_vector(context, builder, arguments[2], signature.args[2], Vector(array.dtype))
@@ -122,6 +125,14 @@ def lane_below(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def lower_half(_: Any, vector: Any) -> Any:
+    """A vector of half as many lanes, on which some processors work twice as fast."""
+    lanes = list(range(vector.count // 2))
+    half = Vector(vector.dtype, len(lanes))
+    return half(vector), lambda _, builder, __, arguments: _shuffle(builder, arguments[0], lanes)
+
+
+@intrinsic
 def count_bits(_: Any, words: Any) -> Any:
     """The set bits of an int64, or of each lane of a vector of them."""
     name = f"llvm.ctpop.v{WORDS}i64" if isinstance(words, Vector) else "llvm.ctpop.i64"
@@ -152,6 +163,10 @@ def _lanewise(instruction: Callable[..., Any]) -> Any:
 
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+# `where_positive(test, value)` is `value` in the lanes where `test` is above zero, and zero in the others.
+where_positive = _lanewise(
+    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, a.type(None)), b, b.type(None))
+)
 
 
 def _define(symbol: Any, on_floats: str | None, on_words: str | None) -> None:
