@@ -1,10 +1,12 @@
+import copy
+
 import pytest
 import torch
 
 from ser.errors import UserError
 from ser.parts import TrainingRows
 from ser.stages.cnn import CNN
-from ser.stages.convolution import PooledConvolution
+from ser.stages.convolution import Encoder, block
 
 
 def maps(counts, shape, seed, contrast=1.5):
@@ -47,17 +49,38 @@ def test_divergence_is_reported():
         CNN(epochs=5, learning_rate=1e20).fit(inputs, TrainingRows(labels, ("a", "b")))
 
 
-@pytest.mark.parametrize("shape", [(97, 8), (2, 3)])
-@pytest.mark.parametrize("ties", [False, True])
-def test_the_fused_first_layer_equals_its_definition(shape, ties):
-    generator, layer = torch.manual_seed(0), PooledConvolution(1, 32, 5)
-    inputs = torch.randn(5, 1, *shape, generator=generator)
-    if ties:  # whole numbers, so that both paths see the same ones
-        inputs = inputs.round()
-        layer.weight.data = (5 * layer.weight.data).round()
-    fused, defined = layer(inputs), layer.definition(inputs)
-    assert "Fused" in fused.grad_fn.name()
-    torch.testing.assert_close(fused, defined)
-    arriving = torch.randn(fused.shape, generator=generator)
-    gradients = [torch.autograd.grad(output, layer.weight, arriving)[0] for output in (fused, defined)]
-    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-3)
+@pytest.mark.parametrize(("shape", "filters"), [((97, 8), 32), ((4, 4), 32), ((7, 23), 64)])
+@pytest.mark.parametrize("flat", [False, True])
+def test_the_fused_blocks_equal_their_definition(shape, filters, flat):
+    torch.manual_seed(0)
+    fused = Encoder(*block(1, filters, 5), *block(filters, filters, 3))
+    for norm in (fused[1], fused[4]):
+        norm.weight.data.normal_()
+        norm.bias.data.normal_()
+    defined, inputs = copy.deepcopy(fused).double(), torch.randn(5, 1, *shape)
+    if flat:  # as at the logarithm's floor, where all four values of a pool are tied
+        inputs[:2] = 0
+    outputs = fused(inputs), defined.definition(inputs.double())
+    assert "Fused" in outputs[0].grad_fn.name()
+    arriving = torch.randn(outputs[0].shape)
+    for output in outputs:
+        output.backward(arriving.to(output.dtype))
+
+    def state(network, output):
+        return [output, *network.buffers(), *(parameter.grad for parameter in network.parameters())]
+
+    for actual, expected in zip(state(fused, outputs[0]), state(defined, outputs[1]), strict=True):
+        torch.testing.assert_close(
+            actual.double(), expected.double(), rtol=0, atol=2e-5 * expected.abs().max().item()
+        )
+    with torch.no_grad():
+        predicted = defined.eval()(inputs.double())
+        torch.testing.assert_close(predicted, defined.definition(inputs.double()), rtol=0, atol=1e-4)
+        assert torch.equal(predicted[3:4], defined(inputs[3:4].double()))
+
+
+def test_a_fitted_network_is_differentiable():
+    inputs, labels = maps([4, 4], (8, 8), seed=0)
+    cnn = CNN(epochs=1)
+    cnn.fit(inputs, TrainingRows(labels, ("a", "b")))
+    assert torch.autograd.gradcheck(cnn, inputs[:1].double().requires_grad_(), fast_mode=True)

@@ -12,6 +12,7 @@ from ser.kernels.vectors import (
     FLUSH_DENORMALS,
     LANES,
     aligned,
+    aligned_copy,
     inlined,
     kernel,
     lane_below,
@@ -50,9 +51,7 @@ class Cochlea(NamedTuple):
 
 def arrange(sections: np.ndarray, membrane: float, leak: float, hop: int) -> Cochlea:
     """`sections` (filters, 4) are those of `CochlearFilterbank`, with the gain of the tanh's input."""
-    by_lane = sections[_filter_in_lane(len(sections))].swapaxes(1, 2)
-    packed = aligned(by_lane.shape)
-    packed[:] = by_lane
+    packed = aligned_copy(sections[_filter_in_lane(len(sections))].swapaxes(1, 2))
     scale = TANH_SCALE / 2 * (1 - membrane) * (1 - leak) / hop
     return Cochlea(packed, len(sections), np.float32(membrane), np.float32(leak), np.float32(scale), hop)
 

@@ -40,6 +40,16 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    return aligned_copy(np.zeros(shape, np.float32))
+
+
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    copy = aligned(array.shape)
+    copy[...] = array
+    return copy
+
+
 class Vector(types.Type):
     def __init__(self, dtype: Any, count: int | None = None) -> None:
         self.dtype, self.count = dtype, count or {types.float32: LANES, types.int64: WORDS}[dtype]
@@ -130,6 +140,37 @@ def lower_half(_: Any, vector: Any) -> Any:
     lanes = list(range(vector.count // 2))
     half = Vector(vector.dtype, len(lanes))
     return half(vector), lambda _, builder, __, arguments: _shuffle(builder, arguments[0], lanes)
+
+
+@intrinsic
+def bits_above(_: Any, left: Any, right: Any) -> Any:
+    """An integer with a bit set for each lane in which `left` is above `right`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *arguments), ir.IntType(left.count))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(left, right), generate
+
+
+@intrinsic
+def choose(_: Any, bits: Any, if_set: Any, if_clear: Any) -> Any:
+    """One of two float vectors or numbers in each lane, by that lane's bit."""
+    vector = Vector(types.float32)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = ir.VectorType(ir.IntType(1), LANES)
+        mask = builder.bitcast(builder.trunc(arguments[0], ir.IntType(LANES)), flags)
+        pairs = zip(arguments[1:], signature.args[1:], strict=True)
+        return builder.select(mask, *(_as_vector(context, builder, *pair, vector) for pair in pairs))
+
+    return vector(types.int64, if_set, if_clear), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of an int64 that has one."""
+    return bits(bits), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.true_bit)
 
 
 @intrinsic

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ser.layers import Dropout, initialise
 from ser.parts import NetworkStage, TrainingRows
 from ser.settings import Count, NonNegative, Positive, ProperFraction
-from ser.stages.convolution import PooledConvolution
+from ser.stages.convolution import Encoder, block
 
 CHUNK = 32  # clips at a time in `forward`, so that the activations stay in the processor's cache
 
@@ -37,19 +37,13 @@ class CNN(NetworkStage, kind="cnn"):
 
     def build(self) -> None:
         *shape, classes = self.sizes.tolist()
-        layers: list[nn.Module] = []
-        for channels, kernel in ((1, 5), (self.filters, 3)):
-            shape = [max(1, size // 2) for size in shape]
-            layers += [
-                PooledConvolution(channels, self.filters, kernel),  # so the rest works on a quarter
-                nn.BatchNorm2d(self.filters),
-                nn.ReLU(inplace=True),
-            ]
-        self.encoder = nn.Sequential(
-            *layers,
+        height, width = (max(1, size // 4) for size in shape)  # after two pools
+        self.encoder = Encoder(
+            *block(1, self.filters, 5),
+            *block(self.filters, self.filters, 3),
             nn.Flatten(),
             Dropout(self.dropout),
-            nn.Linear(self.filters * shape[0] * shape[1], self.hidden),
+            nn.Linear(self.filters * height * width, self.hidden),
             nn.ReLU(inplace=True),
             Dropout(self.dropout),
             nn.Linear(self.hidden, self.outputs),

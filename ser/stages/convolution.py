@@ -1,10 +1,17 @@
-"""The CNN's convolution with its pooling. On the CPU a fused kernel trains the first one."""
+"""The CNN's blocks: a convolution, a max-pool, batch normalisation and a rectifier.
 
+On the CPU, fused kernels run them in float32, a clip at a time, so that no clip's sums depend on its batch.
+"""
+
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional
+
+BLOCK = 3  # layers
 
 
 class PooledConvolution(nn.Conv2d):
@@ -14,35 +21,79 @@ class PooledConvolution(nn.Conv2d):
         super().__init__(channels, filters, size, padding=size // 2, bias=False)
 
     def forward(self, maps: Tensor) -> Tensor:
-        if maps.is_cpu and maps.dtype == torch.float32 and not maps.requires_grad and min(maps.shape[2:]) > 1:
-            from ser.kernels.convolution import LANES, SIZE
-
-            if self.weight.shape[1:] == (1, SIZE, SIZE) and self.out_channels % LANES == 0:
-                return _FusedPooledConvolution.apply(maps, self.weight)
-        return self.definition(maps)
-
-    def definition(self, maps: Tensor) -> Tensor:
         return functional.max_pool2d(super().forward(maps), [min(2, size) for size in maps.shape[2:]])
 
 
-class _FusedPooledConvolution(torch.autograd.Function):
+def block(channels: int, filters: int, size: int) -> list[nn.Module]:
+    """Pooling comes first, so that the rest works on a quarter of the values."""
+    return [PooledConvolution(channels, filters, size), nn.BatchNorm2d(filters), nn.ReLU(inplace=True)]
+
+
+class Encoder(nn.Sequential):
+    """A 5 × 5 block of one channel, a 3 × 3 block, and any further layers."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not self._suits_kernels(maps):
+            return self.definition(maps)
+        from ser.kernels import first_convolution, second_convolution
+
+        layers: list[Any] = list(self)
+        values = maps.float()
+        for kernels in (first_convolution, second_convolution):
+            (convolution, norm, _), layers = layers[:BLOCK], layers[BLOCK:]
+            parameters = (each.float() for each in (convolution.weight, norm.weight, norm.bias))
+            values = _FusedBlock.apply(kernels, norm, values, *parameters)
+        values = values.to(maps.dtype)
+        for layer in layers:
+            values = layer(values)
+        return values
+
+    def definition(self, maps: Tensor) -> Tensor:
+        return super().forward(maps)
+
+    def _suits_kernels(self, maps: Tensor) -> bool:
+        """They train in float32, or only predict."""
+        if not maps.is_cpu or maps.requires_grad or min(maps.shape[2:]) < 4:
+            return False
+        from ser.kernels.pooling import MOST_FILTERS
+        from ser.kernels.products import COLUMNS
+
+        filters = len(next(self.parameters()))
+        has_task = maps.dtype == torch.float32 if self.training else not torch.is_grad_enabled()
+        return has_task and filters % COLUMNS == 0 and filters <= MOST_FILTERS
+
+
+def _channels_last(tensor: Tensor) -> Any:
+    return tensor.detach().permute(0, 2, 3, 1).contiguous().numpy()
+
+
+def _channels_second(array: Any) -> Tensor | None:
+    return None if array is None else torch.from_numpy(array.transpose(0, 3, 1, 2))
+
+
+class _FusedBlock(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, maps: Tensor, weight: Tensor) -> Tensor:
-        from ser.kernels.convolution import SIZE, convolve_and_pool
+    def forward(
+        context: Any, kernels: ModuleType, norm: Any, maps: Tensor, weight: Tensor, gain: Tensor, bias: Tensor
+    ) -> Tensor | None:
+        from ser.kernels.normalisation import Normalisation, moments
 
-        clips, _, height, width = maps.shape
-        context.maps = functional.pad(maps[:, 0], [SIZE // 2] * 4).contiguous().numpy()
-        pooled, winners = (maps.new_empty(clips, height // 2, width // 2, len(weight)) for _ in range(2))
-        context.winners = winners.numpy()
-        filters = weight.detach()[:, 0].permute(1, 2, 0).contiguous()
-        convolve_and_pool(context.maps, filters.numpy(), pooled.numpy(), context.winners)
-        return pooled.permute(0, 3, 1, 2)
+        context.kernels, context.inputs = kernels, (_channels_last(maps), _channels_last(weight))
+        pooled, context.winners = kernels.forward(*context.inputs)
+        if norm.training:
+            mean, variance = moments(pooled)
+            cells = pooled.size // len(mean)
+            norm.running_mean.lerp_(torch.from_numpy(mean), norm.momentum)
+            norm.running_var.lerp_(torch.from_numpy(variance * (cells / max(cells - 1, 1))), norm.momentum)
+            norm.num_batches_tracked.add_(1)
+        else:
+            mean, variance = norm.running_mean.float().numpy(), norm.running_var.float().numpy()
+        context.norm = Normalisation(pooled, mean, variance + norm.eps, gain.numpy(), bias.numpy())
+        return _channels_second(context.norm.output)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        from ser.kernels.convolution import SIZE, add_filter_gradient
-
-        total = gradient.new_zeros(SIZE, SIZE, gradient.shape[1])
-        by_cell = gradient.permute(0, 2, 3, 1).contiguous()
-        add_filter_gradient(context.maps, by_cell.numpy(), context.winners, total.numpy())
-        return None, total.permute(2, 0, 1)[:, None]
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        of_pooled, *of_norm = context.norm.gradients(_channels_last(gradient))
+        of_inputs = context.kernels.backward(*context.inputs, context.winners, of_pooled)
+        return None, None, *map(_channels_second, of_inputs), *map(torch.from_numpy, of_norm)

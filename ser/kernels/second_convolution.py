@@ -1,0 +1,215 @@
+"""A padded 3 × 3 convolution of many channels, then a max-pool.
+
+Winograd's algorithm gives a pool's four outputs in 16 products for each pair of channels, not 36. The
+gradients visit only the pools' winners, with an input channel in each lane of a vector.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ser.kernels.pooling import empty_pool, pool
+from ser.kernels.products import ROWS, multiply
+from ser.kernels.vectors import (
+    LANES,
+    aligned,
+    aligned_copy,
+    aligned_zeros,
+    inlined,
+    kernel,
+    load,
+    lowest_bit,
+    store,
+    zeros,
+)
+
+SIZE = 3
+_ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
+FILTER_TRANSFORM = np.kron(_ALONG_ONE_AXIS, _ALONG_ONE_AXIS)  # (16, 9)
+
+
+def forward(maps: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`maps` (clips, height, width, channels) and `weight` (filters, 3, 3, channels) -> pooled, winners."""
+    filters, channels = len(weight), maps.shape[3]
+    pooled, winners = empty_pool(*maps.shape[:3], filters)
+    transformed = aligned((16, channels, filters))
+    multiply(
+        FILTER_TRANSFORM,
+        aligned_copy(weight.transpose(1, 2, 3, 0)).reshape(9, -1),
+        transformed.reshape(16, -1),
+    )
+    cells = -(-winners[0, ..., 0].size // ROWS) * ROWS
+    tiles, products = aligned((16, cells, channels)), aligned((16, cells, filters))
+    tiles[:, -ROWS:] = 0
+    _convolve(maps, transformed, _plane(maps), tiles, products, pooled, winners)
+    return pooled, winners
+
+
+def backward(
+    maps: np.ndarray, weight: np.ndarray, winners: np.ndarray, gradient: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pooled maps' `gradient` -> those of `maps` and `weight`."""
+    filters = aligned_copy(weight.reshape(len(weight), SIZE * SIZE, -1, LANES).transpose(2, 0, 1, 3))
+    of_maps, of_filters = aligned(maps.shape), aligned_zeros(filters.shape)
+    (clips, rows, columns, _), plane = winners.shape, _plane(maps)
+    corners = 2 * (plane.shape[1] * np.arange(rows)[:, None] + np.arange(columns)).ravel()  # in the plane
+    cells = corners, winners.reshape(clips, -1, 2), gradient.reshape(clips, len(corners), -1)
+    _weight_gradient(maps, *cells, plane, of_filters)
+    _map_gradient(filters, *cells, plane, of_maps)
+    return of_maps, of_filters.transpose(1, 2, 0, 3).reshape(weight.shape)
+
+
+def _plane(maps: np.ndarray) -> np.ndarray:
+    """Zeros for one group of a clip's channels with their padding, which fit the first-level cache."""
+    return aligned_zeros((maps.shape[1] + 2, maps.shape[2] + 2, LANES))
+
+
+@inlined
+def _fill(plane: np.ndarray, clip: np.ndarray, group: int) -> None:
+    for y in range(clip.shape[0]):
+        for x in range(clip.shape[1]):
+            store(plane[y + 1], x + 1, load(clip[y, x], group))
+
+
+@inlined
+def _spread(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Winograd's transform of four inputs."""
+    return a - c, b + c, c - b, b - d
+
+
+@inlined
+def _gather(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Its inverse, from four products to two outputs."""
+    return a + b + c, b - c - d
+
+
+@inlined
+def _spread_row(row: np.ndarray, x: int) -> Any:
+    return _spread(load(row, x), load(row, x + 1), load(row, x + 2), load(row, x + 3))
+
+
+@inlined
+def _spread_tile(plane: np.ndarray, y: int, x: int, tiles: np.ndarray, cell: int, group: int) -> None:
+    a, b = _spread_row(plane[y], x), _spread_row(plane[y + 1], x)
+    c, d = _spread_row(plane[y + 2], x), _spread_row(plane[y + 3], x)
+    for across in range(4):
+        column = _spread(a[across], b[across], c[across], d[across])
+        for down in range(4):
+            store(tiles[4 * down + across, cell], group, column[down])
+
+
+@inlined
+def _gather_row(products: np.ndarray, first: int, cell: int, group: int) -> Any:
+    a, b = load(products[first, cell], group), load(products[first + 1, cell], group)
+    return _gather(a, b, load(products[first + 2, cell], group), load(products[first + 3, cell], group))
+
+
+@inlined
+def _gather_tile(products: np.ndarray, cell: int, group: int) -> Any:
+    a, b = _gather_row(products, 0, cell, group), _gather_row(products, 4, cell, group)
+    c, d = _gather_row(products, 8, cell, group), _gather_row(products, 12, cell, group)
+    left, right = _gather(a[0], b[0], c[0], d[0]), _gather(a[1], b[1], c[1], d[1])
+    return (left[0], right[0]), (left[1], right[1])
+
+
+@kernel
+def _convolve(
+    maps: np.ndarray,
+    filters: np.ndarray,
+    plane: np.ndarray,
+    tiles: np.ndarray,
+    products: np.ndarray,
+    pooled: np.ndarray,
+    winners: np.ndarray,
+) -> None:
+    clips, rows, columns, count = pooled.shape
+    for clip in range(clips):
+        for group in range(maps.shape[3] // LANES):
+            _fill(plane, maps[clip], group)
+            for row, column in np.ndindex(rows, columns):
+                _spread_tile(plane, 2 * row, 2 * column, tiles, row * columns + column, group)
+        for position in range(16):
+            multiply(tiles[position], filters[position], products[position])
+        for row, column, group in np.ndindex(rows, columns, count // LANES):
+            upper, lower = _gather_tile(products, row * columns + column, group)
+            pool(upper, lower, group, pooled[clip, row, column], winners[clip, row, column])
+
+
+@inlined
+def _add_row(sums: Any, factor: np.float32, array: np.ndarray, at: int) -> Any:
+    a, b, c = load(array, at), load(array, at + 1), load(array, at + 2)
+    return sums[0] + a * factor, sums[1] + b * factor, sums[2] + c * factor
+
+
+@inlined
+def _add_patch(sums: Any, factor: np.float32, array: np.ndarray, at: int, stride: int) -> Any:
+    """Nine `sums` plus `factor` times the 3 × 3 vectors from `at`, whose rows are `stride` apart."""
+    return (
+        _add_row(sums[0], factor, array, at),
+        _add_row(sums[1], factor, array, at + stride),
+        _add_row(sums[2], factor, array, at + 2 * stride),
+    )
+
+
+@inlined
+def _no_sums(array: np.ndarray) -> Any:
+    row = zeros(array), zeros(array), zeros(array)
+    return row, row, row
+
+
+@inlined
+def _accumulate(sums: Any, array: np.ndarray, at: int, stride: int) -> None:
+    for y in range(SIZE):
+        for x in range(SIZE):
+            store(array, at + y * stride + x, load(array, at + y * stride + x) + sums[y][x])
+
+
+@kernel
+def _weight_gradient(
+    maps: np.ndarray,
+    corners: np.ndarray,
+    winners: np.ndarray,
+    gradient: np.ndarray,
+    plane: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    stride = plane.shape[1]
+    for group, clip in np.ndindex(len(total), len(maps)):
+        _fill(plane, maps[clip], group)
+        won, arriving = winners[clip], gradient[clip]
+        for each in range(gradient.shape[2]):
+            sums = _no_sums(plane)
+            for cell in range(len(corners)):
+                at = corners[cell] + (stride if won[cell, 0] >> each & 1 else 0) + (won[cell, 1] >> each & 1)
+                sums = _add_patch(sums, arriving[cell, each], plane, at, stride)
+            _accumulate(sums, total[group, each], 0, SIZE)
+
+
+@kernel
+def _map_gradient(
+    filters: np.ndarray,
+    corners: np.ndarray,
+    winners: np.ndarray,
+    gradient: np.ndarray,
+    plane: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    stride, everyone = plane.shape[1], ~(-2 << gradient.shape[2] - 1)
+    for group, clip in np.ndindex(len(filters), len(total)):
+        for at in range(len(plane) * stride):
+            store(plane, at, 0)
+        for cell in range(len(corners)):
+            won, arriving = winners[clip, cell], gradient[clip, cell]
+            for y in range(2):
+                for x in range(2):
+                    here, sums = everyone & (won[0] ^ y - 1) & (won[1] ^ x - 1), _no_sums(plane)
+                    while here:
+                        each = lowest_bit(here)
+                        sums = _add_patch(
+                            sums, arriving[np.uint64(each)], filters[group], each * SIZE**2, SIZE
+                        )
+                        here &= here - 1
+                    _accumulate(sums, plane, corners[cell] + y * stride + x, stride)
+        for y in range(total.shape[1]):
+            for x in range(total.shape[2]):
+                store(total[clip, y, x], group, load(plane[y + 1], x + 1))
