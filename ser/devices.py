@@ -1,10 +1,17 @@
 """Which processor does the work."""
 
+import os
+
 import torch
 
 from ser.errors import UserError, unknown
 
 ACCELERATORS = ("auto", "cpu", "gpu", "cuda")
+
+
+def uses_gpu_kernels(device: torch.device) -> bool:
+    """Triton kernels and CUDA graphs have never run on a GPU, so they wait to be asked for."""
+    return device.type == "cuda" and os.environ.get("SER_GPU_KERNELS") == "1"
 
 
 def choose_device(accelerator: str, index: int | None = None) -> torch.device:

@@ -35,7 +35,7 @@ class TrainingRows:
     distortions: tuple[str, ...] = ()  # one a clip, "" for an original
     units: tuple[int, ...] = ()  # one a clip: a speaker, group or duplicate that no inner fold may divide
     seed: int = 0
-    trainer: Mapping[str, Any] = field(default_factory=dict)  # arguments of Lightning's Trainer
+    trainer: Mapping[str, Any] = field(default_factory=dict)  # precision and gradient_clip_val
     curves: dict[str, list[float]] = field(default_factory=dict)  # each network's loss by epoch
     chosen: dict[str, Any] = field(default_factory=dict)  # what inner folds decided, for results.json
     checkpoints: Path | None = None  # this fit's own folder, from which a long training goes on

@@ -7,6 +7,7 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import pytorch_lightning as pl
@@ -18,8 +19,10 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import OneCycleLR
 
 from ser.checkpoints import Checkpoint
+from ser.devices import uses_gpu_kernels
 from ser.errors import UserError
 from ser.frames import Value
+from ser.graphs import Replayed, SharedGPU, own_stream
 from ser.layers import Dropout
 from ser.parts import TrainingRows
 from ser.progress import say
@@ -33,6 +36,8 @@ warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
 Batch = tuple[Value, Tensor, Tensor]  # inputs, labels, weights
 MakeOptimiser = Callable[[Iterable[nn.Parameter]], Optimizer]
 Loss = Callable[[Tensor, Tensor], Tensor]
+# Sets every parameter's gradient from a batch, and returns the loss.
+Step = Callable[[Any, Tensor, Tensor], Tensor | float]
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
@@ -55,17 +60,21 @@ class Batches:
         self.count = max(1, min(math.ceil(self.rows / batch_size), self.rows // (2 * ranks.count)))
         self.epoch = 0
 
-    def __len__(self) -> int:
-        return self.count
-
-    def __iter__(self) -> Iterator[Batch]:
-        inputs, labels, weights = self.whole
+    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
+        """One item, the rows of each batch in an epoch: Lightning's own step costs as much as a small one."""
         generator = torch.Generator().manual_seed(hash((self.seed, self.epoch)))
-        order = torch.randperm(self.rows, generator=generator).to(labels.device)
-        for rows in order.tensor_split(self.count):
-            own = rows[self.ranks.own :: self.ranks.count]
-            # DDP averages the ranks' means, whose shares may differ by a row.
-            yield inputs[own], labels[own], weights[own] * (len(own) * self.ranks.count / len(rows))
+        yield torch.randperm(self.rows, generator=generator).to(self.whole[1].device).tensor_split(self.count)
+
+    def __len__(self) -> int:
+        return 1
+
+    def take(self, rows: Tensor) -> Batch:
+        inputs, labels, weights = self.whole
+        if self.ranks.count == 1:
+            return inputs[rows], labels[rows], weights[rows]
+        own = rows[self.ranks.own :: self.ranks.count]
+        # DDP averages the ranks' means, whose shares may differ by a row.
+        return inputs[own], labels[own], weights[own] * (len(own) * self.ranks.count / len(rows))
 
 
 class Classifier(pl.LightningModule):
@@ -81,24 +90,35 @@ class Classifier(pl.LightningModule):
         loss: Loss,
         optimiser: Optimizer,
         one_cycle: bool,
+        graphed: bool,
+        fused_step: Callable[[int], Step] | None,
     ) -> None:
         super().__init__()
+        self.automatic_optimization, self.graphed = False, graphed
+        self.fused_step = fused_step
+        self.step: Step = self._step_by_autograd
+        self.gradient_limit = rows.trainer.get("gradient_clip_val")
         self.name, self.network, self.batches, self.epochs, self.loss = name, network, batches, epochs, loss
         self.optimiser, self.on_step = optimiser, rows.on_step
         peaks = [group["lr"] for group in optimiser.param_groups]
-        self.schedule = OneCycleLR(optimiser, peaks, total_steps=len(batches) * epochs) if one_cycle else None
+        self.schedule = (
+            OneCycleLR(optimiser, peaks, total_steps=batches.count * epochs) if one_cycle else None
+        )
         self.generators = _generators(network, rows.labels.device)
+        self.find_gradients = (
+            Replayed(self._gradients, _own_generators(network)) if graphed else self._gradients
+        )
         self.checkpoint = Checkpoint(name, rows, batches.ranks)
         self.on_terminate = signal.getsignal(signal.SIGTERM)
-        self.step_losses: list[Tensor] = []
+        self.total_loss = torch.zeros((), device=rows.labels.device)
         self.curve: list[float] = []
 
-    def configure_optimizers(self) -> Any:
-        if self.schedule is None:
-            return self.optimiser
-        return {"optimizer": self.optimiser, "lr_scheduler": {"scheduler": self.schedule, "interval": "step"}}
+    def configure_optimizers(self) -> Optimizer:
+        return self.optimiser
 
     def on_train_start(self) -> None:
+        if self.fused_step:  # only now, as Lightning has just dropped the gradients
+            self.step = self.fused_step(math.ceil(self.batches.rows / self.batches.count))
         # Lightning's own handler would end the program with a status of success.
         if threading.current_thread() is threading.main_thread() and self.on_terminate is not None:
             signal.signal(signal.SIGTERM, self.on_terminate)
@@ -109,21 +129,36 @@ class Classifier(pl.LightningModule):
             for number, generator in enumerate(self.generators):
                 generator.manual_seed(hash((batches.seed, batches.epoch, batches.ranks.own, number)))
 
-    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch
 
-    def training_step(self, batch: Batch) -> Tensor:
-        self.on_step()
-        inputs, labels, weights = batch
-        loss = (self.loss(self.network(inputs), labels) * weights).mean()
-        self.step_losses.append(loss.detach())  # `self.log` would add a third to the step
-        return loss
+    def training_step(self, epoch: tuple[Tensor, ...]) -> None:
+        with torch.autocast(self.device.type, enabled=False):  # mixed precision is for the forward pass alone
+            for rows in epoch:
+                self.on_step()
+                self.find_gradients(rows)
+                self.optimiser.step()
+                if self.schedule is not None:
+                    self.schedule.step()
+
+    def _gradients(self, rows: Tensor) -> None:
+        self.total_loss.add_(self.step(*self.batches.take(rows)))
+        if self.gradient_limit:
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.gradient_limit)
+
+    def _step_by_autograd(self, inputs: Value, labels: Tensor, weights: Tensor) -> Tensor:
+        self.optimiser.zero_grad(set_to_none=not self.graphed)  # a graph writes to fixed addresses
+        with self.trainer.precision_plugin.forward_context():
+            loss = (self.loss(self.network(inputs), labels) * weights).mean()
+        torch.clear_autocast_cache()  # its copies of the weights would outlive the step
+        self.manual_backward(loss)
+        return loss.detach()
 
     def on_train_epoch_end(self) -> None:
-        self.curve.append(float(self.trainer.strategy.reduce(torch.stack(self.step_losses).mean())))
+        self.curve.append(float(self.trainer.strategy.reduce(self.total_loss / self.batches.count)))
         if not math.isfinite(self.curve[-1]):
             raise UserError(f"The loss of '{self.name}' diverged. Lower its learning_rate.")
-        self.step_losses.clear()
+        self.total_loss.zero_()
         self.batches.epoch += 1
         if self.checkpoint.is_due(finished=self.batches.epoch == self.epochs):
             self.checkpoint.save(
@@ -146,11 +181,14 @@ class Classifier(pl.LightningModule):
         return {name: part for name, part in parts.items() if part is not None}
 
 
+def _own_generators(network: nn.Module) -> list[torch.Generator]:
+    return [layer.generator for layer in network.modules() if isinstance(layer, Dropout) and layer.generator]
+
+
 def _generators(network: nn.Module, device: torch.device) -> list[torch.Generator]:
     """Those of our layers, and the global ones that a user's may draw from."""
-    own = [layer.generator for layer in network.modules() if isinstance(layer, Dropout) and layer.generator]
     on_gpu = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []
-    return [*own, torch.default_generator, *on_gpu]
+    return [*_own_generators(network), torch.default_generator, *on_gpu]
 
 
 def train(
@@ -164,21 +202,34 @@ def train(
     optimiser: MakeOptimiser,
     one_cycle: bool = False,
     loss: Loss = cross_entropy,
+    fused_step: Callable[[int], Step] | None = None,
 ) -> None:
     """Fit `network` in place on the inputs' device, with classes balanced, and leave it in eval mode.
 
     The loss by epoch goes to `rows.curves[name]`. A long training goes on from `rows.checkpoints`.
     One on waveforms is shared among `rows.ranks`; on tensors, talking would cost more than it saves.
+    `fused_step(most clips in a batch)` replaces autograd, unless mixed precision is asked for.
     """
     device = inputs.device
     ranks = Ranks() if isinstance(inputs, Tensor) else rows.ranks
     batches = Batches((inputs, rows.labels, rows.weights), batch_size, rows.seed, ranks)
+    graphed = isinstance(inputs, Tensor) and uses_gpu_kernels(device)
+    precision = rows.trainer.get("precision", "32-true")
     classifier = Classifier(
-        name, network.train(), batches, rows, epochs, loss, optimiser(network.parameters()), one_cycle
+        name,
+        network.train(),
+        batches,
+        rows,
+        epochs,
+        loss,
+        optimiser(network.parameters()),
+        one_cycle,
+        graphed,
+        fused_step if precision == "32-true" else None,
     )
     classifier.resume()
     trainer = pl.Trainer(
-        accelerator=device.type,
+        accelerator=SharedGPU() if uses_gpu_kernels(device) else device.type,
         devices=[device.index] if device.type == "cuda" and ranks.count == 1 else ranks.devices,
         num_nodes=ranks.nodes,
         strategy="ddp" if ranks.count > 1 else "auto",
@@ -188,10 +239,11 @@ def train(
         default_root_dir=os.devnull,
         plugins=[LightningEnvironment()],  # the ranks are ours, whatever cluster they run on
         barebones=True,
-        **rows.trainer,
+        precision=precision,
     )
     try:
-        trainer.fit(classifier, batches)
+        with own_stream(device) if graphed else nullcontext():
+            trainer.fit(classifier, batches)
     except SystemExit as stop:  # Lightning's answer to Ctrl-C
         raise stop.__context__ or stop from None
     network.to(device).eval()  # Lightning leaves it on the CPU

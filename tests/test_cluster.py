@@ -163,7 +163,7 @@ def test_two_ranks_share_the_clips_and_predict_each_test_clip_once(lab, voices, 
 def test_the_ranks_mean_loss_is_that_of_the_whole_batch():
     losses = torch.arange(7.0) ** 2
     whole = (losses, torch.zeros(7), torch.ones(7))
-    shares = [next(iter(Batches(whole, 8, 0, Ranks(3, 1, own)))) for own in range(3)]
+    shares = [Batches(whole, 8, 0, Ranks(3, 1, own)).take(torch.arange(7)) for own in range(3)]
     assert sum((own * weights).mean() for own, _, weights in shares) / 3 == pytest.approx(losses.mean())
     with pytest.raises(UserError, match="too few"):
         Batches(whole, 8, 0, Ranks(4))

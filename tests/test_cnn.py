@@ -1,12 +1,11 @@
-import copy
-
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 
 from ser.errors import UserError
 from ser.parts import TrainingRows
 from ser.stages.cnn import CNN
-from ser.stages.convolution import Encoder, block
+from ser.stages.fused_cnn import FusedStep
 
 
 def maps(counts, shape, seed, contrast=1.5):
@@ -50,37 +49,50 @@ def test_divergence_is_reported():
 
 
 @pytest.mark.parametrize(("shape", "filters"), [((97, 8), 32), ((4, 4), 32), ((7, 23), 64)])
-@pytest.mark.parametrize("flat", [False, True])
-def test_the_fused_blocks_equal_their_definition(shape, filters, flat):
-    torch.manual_seed(0)
-    fused = Encoder(*block(1, filters, 5), *block(filters, filters, 3))
-    for norm in (fused[1], fused[4]):
-        norm.weight.data.normal_()
-        norm.bias.data.normal_()
-    defined, inputs = copy.deepcopy(fused).double(), torch.randn(5, 1, *shape)
-    if flat:  # as at the logarithm's floor, where all four values of a pool are tied
-        inputs[:2] = 0
-    outputs = fused(inputs), defined.definition(inputs.double())
-    assert "Fused" in outputs[0].grad_fn.name()
-    arriving = torch.randn(outputs[0].shape)
-    for output in outputs:
-        output.backward(arriving.to(output.dtype))
+def test_the_fused_step_equals_autograd(shape, filters):
+    inputs, labels = maps([3, 2, 2], shape, seed=0)
+    inputs[:2] = 0  # as at the logarithm's floor, where all four values of a pool are tied
+    rows, fused, defined = TrainingRows(labels, ("a", "b", "c")), *(CNN(filters, 40, 9) for _ in range(2))
+    networks = [cnn.untrained(inputs, rows) for cnn in (fused, defined)]
+    for network in networks:
+        for parameter in network.parameters():
+            parameter.data += 0.02 * torch.randn(parameter.shape, generator=rows.generator())
+    step = FusedStep(fused, clips=7)
+    for size in (7, 4):  # the second batch is shorter, and finds the first one's buffers
+        batch = inputs[-size:, None], labels[-size:], rows.weights[-size:]
+        defined.zero_grad()
+        loss = (cross_entropy(networks[1](batch[0]), batch[1], reduction="none") * batch[2]).mean()
+        loss.backward()
+        assert step(*batch) == pytest.approx(loss.item(), rel=1e-5)
+        states = ([*each.buffers(), *(p.grad for p in each.parameters())] for each in networks)
+        for actual, expected in zip(*states, strict=True):
+            torch.testing.assert_close(actual, expected, rtol=0, atol=1e-4 * expected.abs().max().item())
 
-    def state(network, output):
-        return [output, *network.buffers(), *(parameter.grad for parameter in network.parameters())]
 
-    for actual, expected in zip(state(fused, outputs[0]), state(defined, outputs[1]), strict=True):
-        torch.testing.assert_close(
-            actual.double(), expected.double(), rtol=0, atol=2e-5 * expected.abs().max().item()
-        )
+def test_fused_prediction_equals_the_layers_whatever_the_batch():
+    inputs, labels = maps([20, 20], (97, 8), seed=0)
+    cnn = CNN(epochs=1)
+    cnn.fit(inputs, TrainingRows(labels, ("a", "b")))
+    defined = cnn.eval()(inputs)
     with torch.no_grad():
-        predicted = defined.eval()(inputs.double())
-        torch.testing.assert_close(predicted, defined.definition(inputs.double()), rtol=0, atol=1e-4)
-        assert torch.equal(predicted[3:4], defined(inputs[3:4].double()))
+        fused = cnn(inputs)
+        torch.testing.assert_close(fused, defined, rtol=0, atol=1e-5)
+        torch.testing.assert_close(fused[3:4], cnn(inputs[3:4]), rtol=0, atol=1e-13)
+    assert not torch.equal(fused, defined)
+
+
+@pytest.mark.parametrize("trainer", [{"precision": "bf16-mixed"}, {"gradient_clip_val": 1e-3}])
+def test_trainer_settings_take_effect(trainer):
+    inputs, labels = maps([20, 20], (8, 8), seed=0)
+    plain, changed = (TrainingRows(labels, ("a", "b"), trainer=settings) for settings in ({}, trainer))
+    for rows in (plain, changed):
+        CNN(epochs=8).fit(inputs, rows)
+    assert changed.curves["cnn"][-1] < changed.curves["cnn"][0] / 2
+    assert changed.curves["cnn"] != pytest.approx(plain.curves["cnn"], rel=1e-4)
 
 
 def test_a_fitted_network_is_differentiable():
     inputs, labels = maps([4, 4], (8, 8), seed=0)
     cnn = CNN(epochs=1)
     cnn.fit(inputs, TrainingRows(labels, ("a", "b")))
-    assert torch.autograd.gradcheck(cnn, inputs[:1].double().requires_grad_(), fast_mode=True)
+    assert torch.autograd.gradcheck(cnn.eval(), inputs[:1].double().requires_grad_(), fast_mode=True)

@@ -6,32 +6,34 @@ import numpy as np
 
 from ser.kernels.pooling import empty_pool, pool
 from ser.kernels.products import add_scaled
-from ser.kernels.vectors import LANES, aligned_copy, choose, inlined, kernel, load, store, zeros
+from ser.kernels.vectors import LANES, aligned, choose, inlined, kernel, load, store, zeros
 
 SIZE = 5
 
 
-def forward(maps: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`maps` (clips, height, width, 1) and `weight` (filters, 5, 5, 1) -> the pooled maps and winners."""
-    pooled, winners = empty_pool(*maps.shape[:3], len(weight))
-    _convolve(_padded(maps), aligned_copy(weight.reshape(len(weight), -1).T), pooled, winners)
-    return pooled, winners
+class FirstConvolution:
+    """For maps of up to `shape` (clips, height, width). Each `forward` reads `weight` (filters, 5, 5, 1)."""
 
+    def __init__(self, shape: tuple[int, ...], weight: np.ndarray) -> None:
+        (clips, height, width), count, edge = shape, len(weight), SIZE // 2
+        self.weight, self.filters = weight[..., 0].transpose(1, 2, 0), aligned((SIZE, SIZE, count))
+        self.padded = np.zeros((clips, height + 2 * edge, width + 2 * edge), np.float32)
+        self.inside = self.padded[:, edge:-edge, edge:-edge]
+        self.pooled, self.winners = empty_pool(clips, height, width, count)
+        self.total = aligned((SIZE, SIZE, count))
 
-def backward(
-    maps: np.ndarray, weight: np.ndarray, winners: np.ndarray, gradient: np.ndarray
-) -> tuple[None, np.ndarray]:
-    """The pooled maps' `gradient` -> that of `weight`. This layer's maps have none."""
-    total = np.zeros((len(weight) // LANES, SIZE, SIZE, LANES), np.float32)
-    _add_gradient(_padded(maps), winners, gradient, total)
-    return None, total.transpose(0, 3, 1, 2).reshape(weight.shape)
+    def forward(self, maps: np.ndarray) -> np.ndarray:
+        """(clips, height, width) -> (clips, rows, columns, filters)."""
+        self.inside[: len(maps)], self.filters[:] = maps, self.weight
+        pooled = self.pooled[: len(maps)]
+        _convolve(self.padded, self.filters, pooled, self.winners)
+        return pooled
 
-
-def _padded(maps: np.ndarray) -> np.ndarray:
-    (clips, height, width, _), edge = maps.shape, SIZE // 2
-    padded = np.zeros((clips, height + 2 * edge, width + 2 * edge), np.float32)
-    padded[:, edge:-edge, edge:-edge] = maps[..., 0]
-    return padded
+    def backward(self, gradient: np.ndarray, of_weight: np.ndarray) -> None:
+        """Fill `of_weight`, given the `gradient` of the last result."""
+        self.total[:] = 0
+        _add_gradient(self.padded, self.winners, gradient, self.total)
+        of_weight[..., 0] = self.total.transpose(2, 0, 1)
 
 
 @inlined
@@ -42,7 +44,7 @@ def _pool_cell(
     a = b = c = d = (zeros(filters), zeros(filters))
     for y in range(SIZE):
         for x in range(SIZE):
-            taps = load(filters[y * SIZE + x], group), load(filters[y * SIZE + x], group + 1)
+            taps = load(filters[y, x], group), load(filters[y, x], group + 1)
             a, b = add_scaled(a, patch[y, x], taps), add_scaled(b, patch[y, x + 1], taps)
             c, d = add_scaled(c, patch[y + 1, x], taps), add_scaled(d, patch[y + 1, x + 1], taps)
     pool((a[0], b[0]), (c[0], d[0]), group, pooled, won)
@@ -77,8 +79,8 @@ def _winning_row(patch: np.ndarray, is_lower: int, is_right: int) -> Any:
 
 @kernel
 def _add_gradient(maps: np.ndarray, winners: np.ndarray, gradient: np.ndarray, total: np.ndarray) -> None:
-    clips, rows, columns, _ = gradient.shape
-    for clip, group, y in np.ndindex(clips, len(total), SIZE):
+    clips, rows, columns, count = gradient.shape
+    for clip, group, y in np.ndindex(clips, count // LANES, SIZE):
         a = b = c = d = e = zeros(total)
         for row in range(rows):
             for column in range(columns):
@@ -88,4 +90,4 @@ def _add_gradient(maps: np.ndarray, winners: np.ndarray, gradient: np.ndarray, t
                 a, b, c = a + arriving * met[0], b + arriving * met[1], c + arriving * met[2]
                 d, e = d + arriving * met[3], e + arriving * met[4]
         for x, taps in enumerate((a, b, c, d, e)):
-            store(total[group, y], x, load(total[group, y], x) + taps)
+            store(total[y, x], group, load(total[y, x], group) + taps)

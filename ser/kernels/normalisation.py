@@ -1,96 +1,124 @@
-"""Batch normalisation and the rectifier after it, on (..., channels) with a channel in each lane."""
+"""Batch normalisation and the rectifier after it, with a channel in each lane of a vector."""
+
+from typing import Any
 
 import numpy as np
 
-from ser.kernels.vectors import LANES, aligned, kernel, load, maximum, store, where_positive, zeros
+from ser.kernels.vectors import LANES, aligned, inlined, kernel, load, maximum, store, where_positive, zeros
 
 RUN = 128  # cells summed apart from the total, which keeps float32 sums accurate
 
 
-def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each channel's mean and variance."""
-    cells = values.reshape(-1, values.shape[-1])
-    origin, mean, variance = np.zeros((3, cells.shape[1]), np.float32)
-    _add_moment(cells, origin, False, mean)
-    mean /= len(cells)
-    _add_moment(cells, mean, True, variance)
-    return mean, variance / len(cells)
-
-
 class Normalisation:
-    """Finds `output`, and keeps what its gradients need."""
+    """For values of up to `shape` (clips, ..., channels). `backward` follows a `forward` that trained."""
 
-    def __init__(
-        self, values: np.ndarray, mean: np.ndarray, variance: np.ndarray, gain: np.ndarray, bias: np.ndarray
-    ) -> None:
-        self.cells, self.mean, self.variance = values.reshape(-1, len(mean)), mean, variance
-        self.scale, self.rectified = gain / np.sqrt(variance), aligned(self.cells.shape)
-        _rectify(self.cells, mean, self.scale, bias, self.rectified)
-        self.output = self.rectified.reshape(values.shape)
+    def __init__(self, shape: tuple[int, ...], gain: np.ndarray, bias: np.ndarray, epsilon: float) -> None:
+        self.gain, self.bias, self.epsilon = gain, bias, np.float32(epsilon)
+        self.output, self.moments, self.scale = aligned(shape), aligned((2, len(gain))), aligned(gain.shape)
 
-    def gradients(self, of_output: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Those of the values, the gain and the bias, given that the moments were the values' own."""
-        arriving, of_cells = of_output.reshape(self.cells.shape), aligned(self.cells.shape)
-        sums = np.zeros((2, len(self.mean)), np.float32)
-        _add_sums(self.cells, self.mean, self.rectified, arriving, sums)
-        trend = sums / len(self.cells)
-        trend[1] /= self.variance
-        _value_gradient(self.cells, self.mean, self.scale, self.rectified, arriving, trend, of_cells)
-        return of_cells.reshape(of_output.shape), sums[1] / np.sqrt(self.variance), sums[0]
+    def forward(
+        self, values: np.ndarray, running: tuple[np.ndarray, np.ndarray], momentum: float
+    ) -> np.ndarray:
+        """With a `momentum`, by the values' own mean and variance, which move `running`. Else by those."""
+        output = self.output[: len(values)]
+        self.cells, self.rectified = values.reshape(-1, len(self.gain)), output.reshape(-1, len(self.gain))
+        if momentum:
+            _measure(self.cells, self.moments, *running, momentum)
+        else:
+            self.moments[:] = running
+        _rectify(self.cells, self.moments, self.epsilon, self.gain, self.bias, self.scale, self.rectified)
+        return output
+
+    def backward(self, gradient: np.ndarray, of_gain: np.ndarray, of_bias: np.ndarray) -> None:
+        """Turn the output's `gradient` into that of the values, in place, and fill the other two."""
+        arriving = gradient.reshape(self.cells.shape)
+        _backward(
+            self.cells, self.rectified, self.moments, self.epsilon, self.scale, arriving, of_gain, of_bias
+        )
+
+
+@inlined
+def _mean(values: np.ndarray, group: int, centre: Any, squared: bool) -> Any:
+    total = zeros(values)
+    for first in range(0, len(values), RUN):
+        run = zeros(values)
+        for cell in range(first, min(first + RUN, len(values))):
+            offset = load(values[cell], group) - centre
+            run = run + (offset * offset if squared else offset)
+        total = total + run
+    return total / len(values)
 
 
 @kernel
-def _add_moment(values: np.ndarray, centre: np.ndarray, squared: bool, total: np.ndarray) -> None:
-    """Add the sums of `values - centre`, or of their squares, to `total` (channels,)."""
-    for first in range(0, len(values), RUN):
-        for group in range(len(total) // LANES):
-            run, middle = zeros(values), load(centre, group)
-            for cell in range(first, min(first + RUN, len(values))):
-                offset = load(values[cell], group) - middle
-                run = run + (offset * offset if squared else offset)
-            store(total, group, load(total, group) + run)
+def _measure(
+    values: np.ndarray,
+    moments: np.ndarray,
+    running_mean: np.ndarray,
+    running_variance: np.ndarray,
+    momentum: float,
+) -> None:
+    for group in range(values.shape[1] // LANES):
+        mean = _mean(values, group, zeros(values), False)
+        store(moments[0], group, mean)
+        store(moments[1], group, _mean(values, group, mean, True))
+    unbiased = len(values) / max(len(values) - 1, 1)
+    for channel in range(values.shape[1]):
+        running_mean[channel] += momentum * (moments[0, channel] - running_mean[channel])
+        running_variance[channel] += momentum * (unbiased * moments[1, channel] - running_variance[channel])
 
 
 @kernel
 def _rectify(
-    values: np.ndarray, mean: np.ndarray, scale: np.ndarray, bias: np.ndarray, out: np.ndarray
+    values: np.ndarray,
+    moments: np.ndarray,
+    epsilon: np.float32,
+    gain: np.ndarray,
+    bias: np.ndarray,
+    scale: np.ndarray,
+    output: np.ndarray,
 ) -> None:
+    for channel in range(len(gain)):
+        scale[channel] = gain[channel] / np.sqrt(moments[1, channel] + epsilon)
     for cell in range(len(values)):
-        for group in range(len(mean) // LANES):
-            level = (load(values[cell], group) - load(mean, group)) * load(scale, group) + load(bias, group)
-            store(out[cell], group, maximum(zeros(out), level))  # in this order, NaN stays NaN
+        for group in range(len(gain) // LANES):
+            offset = load(values[cell], group) - load(moments[0], group)
+            level = offset * load(scale, group) + load(bias, group)
+            store(output[cell], group, maximum(zeros(output), level))  # in this order, NaN stays NaN
 
 
 @kernel
-def _add_sums(
-    values: np.ndarray, mean: np.ndarray, out: np.ndarray, gradient: np.ndarray, sums: np.ndarray
+def _backward(
+    values: np.ndarray,
+    output: np.ndarray,
+    moments: np.ndarray,
+    epsilon: np.float32,
+    scale: np.ndarray,
+    gradient: np.ndarray,
+    of_gain: np.ndarray,
+    of_bias: np.ndarray,
 ) -> None:
-    """Add to `sums` (2, channels) the `gradient` that passes the rectifier, and that times the offsets."""
+    groups = len(scale) // LANES
+    for group in range(groups):
+        store(of_gain, group, 0)
+        store(of_bias, group, 0)
     for first in range(0, len(values), RUN):
-        for group in range(len(mean) // LANES):
+        for group in range(groups):
             plain = weighted = zeros(values)
             for cell in range(first, min(first + RUN, len(values))):
-                passed = where_positive(load(out[cell], group), load(gradient[cell], group))
+                passed = where_positive(load(output[cell], group), load(gradient[cell], group))
+                store(gradient[cell], group, passed)
                 plain = plain + passed
-                weighted = weighted + passed * (load(values[cell], group) - load(mean, group))
-            store(sums[0], group, load(sums[0], group) + plain)
-            store(sums[1], group, load(sums[1], group) + weighted)
+                weighted = weighted + passed * (load(values[cell], group) - load(moments[0], group))
+            store(of_bias, group, load(of_bias, group) + plain)
+            store(of_gain, group, load(of_gain, group) + weighted)
 
-
-@kernel
-def _value_gradient(
-    values: np.ndarray,
-    mean: np.ndarray,
-    scale: np.ndarray,
-    out: np.ndarray,
-    gradient: np.ndarray,
-    trend: np.ndarray,
-    result: np.ndarray,
-) -> None:
-    """The passing gradient less its `trend` (2, channels): the level and slope that normalising removes."""
-    for cell in range(len(values)):
-        for group in range(len(mean) // LANES):
-            passed = where_positive(load(out[cell], group), load(gradient[cell], group))
-            offset = load(values[cell], group) - load(mean, group)
-            removed = load(trend[0], group) + load(trend[1], group) * offset
-            store(result[cell], group, (passed - removed) * load(scale, group))
+    # Normalising removes the gradient's level, and its slope against the values.
+    for first in range(0, len(values), RUN):
+        for group in range(groups):
+            level = load(of_bias, group) / len(values)
+            slope = load(of_gain, group) / ((load(moments[1], group) + epsilon) * len(values))
+            for cell in range(first, min(first + RUN, len(values))):
+                removed = level + slope * (load(values[cell], group) - load(moments[0], group))
+                store(gradient[cell], group, (load(gradient[cell], group) - removed) * load(scale, group))
+    for channel in range(len(scale)):
+        of_gain[channel] /= np.sqrt(moments[1, channel] + epsilon)

@@ -16,15 +16,15 @@ MOST_FILTERS = 64  # the bits of a word
 def empty_pool(clips: int, height: int, width: int, filters: int) -> tuple[np.ndarray, np.ndarray]:
     """Room for the pooled maps (clips, rows, columns, filters), and their winners (..., 2)."""
     cells = (clips, height // 2, width // 2)
-    return aligned((*cells, filters)), np.zeros((*cells, 2), np.int64)
+    return aligned((*cells, filters)), np.empty((*cells, 2), np.int64)
 
 
 @inlined
 def pool(upper: Any, lower: Any, group: int, pooled: np.ndarray, winners: np.ndarray) -> None:
-    """Two pairs of vectors, left and right, fill one group of filters in a cell's `pooled` and `winners`."""
+    """Two pairs of vectors, left and right, fill a cell's next group of filters."""
     upper_best, lower_best = maximum(upper[0], upper[1]), maximum(lower[0], lower[1])
     is_lower = bits_above(lower_best, upper_best)
     is_right = is_lower & bits_above(lower[1], lower[0]) | ~is_lower & bits_above(upper[1], upper[0])
     store(pooled, group, maximum(upper_best, lower_best))
-    winners[0] |= is_lower << group * LANES
-    winners[1] |= is_right << group * LANES
+    winners[0] = is_lower << group * LANES | (winners[0] if group else 0)
+    winners[1] = is_right << group * LANES | (winners[1] if group else 0)

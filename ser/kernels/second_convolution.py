@@ -13,7 +13,6 @@ from ser.kernels.products import ROWS, multiply
 from ser.kernels.vectors import (
     LANES,
     aligned,
-    aligned_copy,
     aligned_zeros,
     inlined,
     kernel,
@@ -28,40 +27,41 @@ _ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0,
 FILTER_TRANSFORM = np.kron(_ALONG_ONE_AXIS, _ALONG_ONE_AXIS)  # (16, 9)
 
 
-def forward(maps: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`maps` (clips, height, width, channels) and `weight` (filters, 3, 3, channels) -> pooled, winners."""
-    filters, channels = len(weight), maps.shape[3]
-    pooled, winners = empty_pool(*maps.shape[:3], filters)
-    transformed = aligned((16, channels, filters))
-    multiply(
-        FILTER_TRANSFORM,
-        aligned_copy(weight.transpose(1, 2, 3, 0)).reshape(9, -1),
-        transformed.reshape(16, -1),
-    )
-    cells = -(-winners[0, ..., 0].size // ROWS) * ROWS
-    tiles, products = aligned((16, cells, channels)), aligned((16, cells, filters))
-    tiles[:, -ROWS:] = 0
-    _convolve(maps, transformed, _plane(maps), tiles, products, pooled, winners)
-    return pooled, winners
+class SecondConvolution:
+    """For maps of up to `shape` (clips, height, width, channels), with `weight` (filters, 3, 3, channels)."""
 
+    def __init__(self, shape: tuple[int, ...], weight: np.ndarray) -> None:
+        (clips, height, width, channels), count = shape, len(weight)
+        self.weight, self.by_tap = weight, aligned((SIZE, SIZE, channels, count))
+        self.transformed = aligned((16, channels, count))
+        # One group of a clip's channels with their padding, which fits the first-level cache.
+        self.plane = aligned_zeros((height + 2, width + 2, LANES))
+        self.corners = 2 * ((width + 2) * np.arange(height // 2)[:, None] + np.arange(width // 2)).ravel()
+        cells = len(self.corners) + -len(self.corners) % ROWS
+        self.tiles, self.products = aligned_zeros((16, cells, channels)), aligned((16, cells, count))
+        self.pooled, self.winners = empty_pool(clips, height, width, count)
+        self.of_pooled, self.of_maps = aligned(self.pooled.shape), aligned(shape)
+        self.by_group, self.of_groups = aligned((2, channels // LANES, count, SIZE * SIZE, LANES))
+        self.of_plane = aligned(self.plane.shape)
 
-def backward(
-    maps: np.ndarray, weight: np.ndarray, winners: np.ndarray, gradient: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pooled maps' `gradient` -> those of `maps` and `weight`."""
-    filters = aligned_copy(weight.reshape(len(weight), SIZE * SIZE, -1, LANES).transpose(2, 0, 1, 3))
-    of_maps, of_filters = aligned(maps.shape), aligned_zeros(filters.shape)
-    (clips, rows, columns, _), plane = winners.shape, _plane(maps)
-    corners = 2 * (plane.shape[1] * np.arange(rows)[:, None] + np.arange(columns)).ravel()  # in the plane
-    cells = corners, winners.reshape(clips, -1, 2), gradient.reshape(clips, len(corners), -1)
-    _weight_gradient(maps, *cells, plane, of_filters)
-    _map_gradient(filters, *cells, plane, of_maps)
-    return of_maps, of_filters.transpose(1, 2, 0, 3).reshape(weight.shape)
+    def forward(self, maps: np.ndarray) -> np.ndarray:
+        """(clips, height, width, channels) -> (clips, rows, columns, filters)."""
+        self.maps, pooled = maps, self.pooled[: len(maps)]
+        self.by_tap[:] = self.weight.transpose(1, 2, 3, 0)
+        multiply(FILTER_TRANSFORM, self.by_tap.reshape(SIZE * SIZE, -1), self.transformed.reshape(16, -1))
+        _convolve(maps, self.transformed, self.plane, self.tiles, self.products, pooled, self.winners)
+        return pooled
 
-
-def _plane(maps: np.ndarray) -> np.ndarray:
-    """Zeros for one group of a clip's channels with their padding, which fit the first-level cache."""
-    return aligned_zeros((maps.shape[1] + 2, maps.shape[2] + 2, LANES))
+    def backward(self, gradient: np.ndarray, of_weight: np.ndarray) -> np.ndarray:
+        """Given the `gradient` of the last result, fill `of_weight`, and return that of the maps."""
+        clips, count = len(gradient), len(self.weight)
+        self.by_group[:] = self.weight.reshape(count, SIZE * SIZE, -1, LANES).transpose(2, 0, 1, 3)
+        self.of_groups[:] = 0
+        cells = self.corners, self.winners[:clips].reshape(clips, -1, 2), gradient.reshape(clips, -1, count)
+        _weight_gradient(self.maps, *cells, self.plane, self.of_groups)
+        _map_gradient(self.by_group, *cells, self.of_plane, self.of_maps[:clips])
+        of_weight[:] = self.of_groups.transpose(1, 2, 0, 3).reshape(of_weight.shape)
+        return self.of_maps[:clips]
 
 
 @inlined

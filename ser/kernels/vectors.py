@@ -1,14 +1,15 @@
 """SIMD vectors for numba, whose own vectoriser cannot keep a recursive filter's state in registers.
 
-LLVM lowers each operation to whatever the processor has. Nothing here checks bounds. numba's cache does
-not notice edits to this file: after one, delete `__pycache__` beside it.
+LLVM lowers each operation to whatever the processor has. Nothing here checks bounds.
 """
 
+import hashlib
 import math
 import operator
 import platform
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,16 @@ _INT = ir.IntType(32)
 
 # Kernels allocate nothing, so they do without numba's reference counting, which is slow in inner loops.
 _compile: Any = partial(njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-kernel = _compile(nogil=True, cache=True)
-reordered = _compile(nogil=True, cache=True, fastmath={"reassoc"})  # lets numba vectorise a plain sum
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def kernel(function: Any, **options: Any) -> Any:
+    """Compiled on first use, and kept under a name that changes with any file that it may draw on."""
+    function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"
+    return _compile(nogil=True, cache=True, **options)(function)
+
+
+reordered = partial(kernel, fastmath={"reassoc", "contract"})  # lets numba vectorise a plain sum
 inlined = _compile(forceinline=True, no_cpython_wrapper=True)
 intrinsic: Any = extending.intrinsic  # whose annotations forget that callers pass no typing context
 

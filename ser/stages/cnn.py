@@ -4,13 +4,29 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import max_pool2d
 
 from ser.layers import Dropout, initialise
 from ser.parts import NetworkStage, TrainingRows
 from ser.settings import Count, NonNegative, Positive, ProperFraction
-from ser.stages.convolution import Encoder, block
 
 CHUNK = 32  # clips at a time in `forward`, so that the activations stay in the processor's cache
+CONVOLUTIONAL_LAYERS = 7  # two blocks, and the flattening
+
+
+class PooledConvolution(nn.Conv2d):
+    """A padded convolution without bias, then a 2 × 2 max-pool along the axes that are long enough."""
+
+    def __init__(self, channels: int, filters: int, size: int) -> None:
+        super().__init__(channels, filters, size, padding=size // 2, bias=False)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return max_pool2d(super().forward(maps), [min(2, size) for size in maps.shape[2:]])
+
+
+def _block(channels: int, filters: int, size: int) -> list[nn.Module]:
+    """Pooling comes first, so that the rest works on a quarter of the values."""
+    return [PooledConvolution(channels, filters, size), nn.BatchNorm2d(filters), nn.ReLU(inplace=True)]
 
 
 class CNN(NetworkStage, kind="cnn"):
@@ -38,9 +54,9 @@ class CNN(NetworkStage, kind="cnn"):
     def build(self) -> None:
         *shape, classes = self.sizes.tolist()
         height, width = (max(1, size // 4) for size in shape)  # after two pools
-        self.encoder = Encoder(
-            *block(1, self.filters, 5),
-            *block(self.filters, self.filters, 3),
+        self.encoder = nn.Sequential(
+            *_block(1, self.filters, 5),
+            *_block(self.filters, self.filters, 3),
             nn.Flatten(),
             Dropout(self.dropout),
             nn.Linear(self.filters * height * width, self.hidden),
@@ -65,6 +81,7 @@ class CNN(NetworkStage, kind="cnn"):
         return network.to(memory_format=torch.channels_last)
 
     def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
+        from ser.stages import fused_cnn
         from ser.training import train
 
         network = self.untrained(inputs, rows)
@@ -77,11 +94,19 @@ class CNN(NetworkStage, kind="cnn"):
             batch_size=self.batch_size,
             optimiser=self.optimiser,
             one_cycle=True,
+            fused_step=partial(fused_cnn.FusedStep, self) if fused_cnn.suits(self, inputs) else None,
         )
         network.double()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.cat([self.encoder(chunk.double()[:, None]) for chunk in inputs.split(CHUNK)])
+        from ser.stages import fused_cnn
+
+        chunks = inputs.split(CHUNK)
+        if self.training or torch.is_grad_enabled() or not fused_cnn.suits(self, inputs):
+            return torch.cat([self.encoder(chunk.double()[:, None]) for chunk in chunks])
+        blocks, dense = fused_cnn.FusedBlocks(self, chunks[0].shape), self.encoder[CONVOLUTIONAL_LAYERS:]
+        convolved = (torch.from_numpy(blocks(chunk.float().numpy(force=True))) for chunk in chunks)
+        return torch.cat([dense(values.flatten(1).double()) for values in convolved])
 
     def logits(self, outputs: Tensor) -> Tensor:
         return self.classifier(outputs)
