@@ -1,6 +1,7 @@
 """A whole `ser` command, timed by the wall clock on all cores, with its peak memory."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,10 @@ from typing import NamedTuple
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
+
+
+def gigabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def measure(command: list[object], **environment: object) -> Cost:
@@ -26,7 +31,7 @@ def measure(command: list[object], **environment: object) -> Cost:
         if status:
             log.seek(0)
             sys.exit(log.read().decode())
-    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+    return Cost(seconds, gigabytes(usage))
 
 
 def ser(*arguments: object, **environment: object) -> Cost:

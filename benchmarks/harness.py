@@ -48,6 +48,11 @@ def corpus_files(corpus: str = "berlin") -> list[Path]:
     return files
 
 
+def all_speech() -> np.ndarray:
+    """(samples,) float32: all of Berlin, end to end."""
+    return np.concatenate([soundfile.read(path, dtype="float32")[0] for path in corpus_files()])
+
+
 def real_clips(count: int, seconds: float) -> np.ndarray:
     """(count, samples) float32 Berlin speech from across the corpus. A long clip joins several files."""
     files, samples = corpus_files(), round(seconds * SAMPLE_RATE)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 from commands import cold_run
-from harness import corpus_files, processor
+from harness import all_speech, processor
 
 from ser import SAMPLE_RATE
 
@@ -16,7 +16,7 @@ CLIPS_A_SPEAKER, LABELS = 50, 6
 
 def write_clips(root: Path, count: int) -> None:
     """One-second cuts of Berlin's speech. Their labels mean nothing."""
-    speech = np.concatenate([soundfile.read(path, dtype="float32")[0] for path in corpus_files()])
+    speech = all_speech()
     for number, start in enumerate(np.linspace(0, len(speech) - SAMPLE_RATE, count, dtype=int)):
         path = root / f"label{number % LABELS}" / f"speaker{number // CLIPS_A_SPEAKER}_{number}.wav"
         path.parent.mkdir(parents=True, exist_ok=True)

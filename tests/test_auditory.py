@@ -172,11 +172,11 @@ def test_kernels_restore_the_floating_point_mode():
 def test_kernels_work_without_wide_vectors_and_importing_stays_light(tmp_path):
     script = """
 import sys, torch
-from ser.features import SpectroTemporalModulation, entropies, entropy
+from ser.features import Entropies, SpectroTemporalModulation, entropies
 assert not {"scipy", "numba", "torchaudio", "nnAudio", "pytorch_lightning"} & set(sys.modules)
 wave, module = torch.randn(1, 2000, generator=torch.Generator().manual_seed(0)), SpectroTemporalModulation()
 torch.testing.assert_close(module(wave), module(wave.double()).float(), rtol=1e-3, atol=0)
-torch.testing.assert_close(entropies(wave), entropy.definition(wave, torch.tensor([2000])))
+torch.testing.assert_close(entropies(wave), Entropies().definition(wave, torch.tensor([2000])))
 assert sys.modules["ser.kernels.vectors"].LANES == 8
 """
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}

@@ -10,13 +10,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ser.errors import UserError
 from ser.features import Entropies, entropies
-from ser.features.entropy import definition
 from ser.kernels.entropy import template_matches
 from ser.kernels.sorting import ascending_order
 
 
 def by_definition(waves, lengths=None, tolerance=0.2):
-    return definition(waves, torch.tensor(lengths or [waves.shape[1]] * len(waves)), tolerance)
+    return Entropies(tolerance).definition(waves, torch.tensor(lengths or [waves.shape[1]] * len(waves)))
 
 
 both_paths = pytest.mark.parametrize("path", [entropies, by_definition])

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from ser.devices import uses_gpu_kernels
 from ser.errors import UserError
 from ser.frames import length_mask
 from ser.threads import side_by_side
@@ -15,6 +17,7 @@ Lengths = Tensor | Sequence[int] | None
 
 # Samples that a definition sees at once. A CPU is fastest within its cache, a GPU with few launches.
 CPU_SAMPLES, GPU_SAMPLES = 2**15, 2**21
+GPU_KERNEL_SAMPLES = 2**24  # a kernel keeps nothing for each sample, and needs many clips to fill a GPU
 # A clip that deviates less than this is silence, and is not amplified further.
 SILENCE = 1e-10
 
@@ -79,32 +82,44 @@ def needs_gradient(tensors: Iterable[Tensor]) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
+class Paths(Protocol):
+    """The ways to compute one feature."""
+
+    def definition(self, waves: Tensor, lengths: Tensor) -> Tensor:
+        """A padded group by torch alone: differentiable, on any device."""
+
+    def fused(self, wave: Tensor) -> Tensor:
+        """One clip (1, samples) without padding, by CPU kernels."""
+
+    def fused_on_gpu(self, waves: Tensor, lengths: Tensor) -> Tensor:
+        """A padded group by Triton kernels, without a gradient."""
+
+    def parameters(self) -> Iterable[Tensor]: ...
+
+
 def fused_or_defined(
-    fused: Callable[[Tensor], Tensor],
-    definition: Callable[[Tensor, Tensor], Tensor],
-    waves: Tensor,
-    lengths: Lengths,
-    parameters: Iterable[Tensor] = (),
-    fused_dtypes: tuple[torch.dtype, ...] = (torch.float32,),
+    paths: Paths, waves: Tensor, lengths: Lengths, fused_dtypes: tuple[torch.dtype, ...] = (torch.float32,)
 ) -> list[Tensor]:
-    """A feature of `waves` (batch, samples), as the results for consecutive groups of clips.
-
-    `fused` takes one clip (1, samples) without padding, and serves the CPU unless `waves` need a gradient.
-    `definition` takes a padded group and its lengths, and serves everything else.
-    """
+    """A feature of `waves` (batch, samples) by the fastest path, as results for consecutive groups."""
     waves, counts = checked_batch(waves, lengths)
-    if not waves.is_cpu or waves.dtype not in fused_dtypes or needs_gradient([waves]):
-        return in_groups(definition, waves, counts)
+    can_fuse = waves.dtype in fused_dtypes and not needs_gradient([waves])
+    is_training = needs_gradient(paths.parameters())
+    if can_fuse and uses_gpu_kernels(waves.device) and not is_training:
+        return in_groups(paths.fused_on_gpu, waves, counts, GPU_KERNEL_SAMPLES)
+    if not (can_fuse and waves.is_cpu):
+        return in_groups(paths.definition, waves, counts)
     clips = [waves.detach()[row : row + 1, :count] for row, count in enumerate(counts)]
-    if needs_gradient(parameters):  # on one thread, so that the clips' gradients add up in one order
+    if is_training:  # on one thread, so that the clips' gradients add up in one order
         with _full_precision(waves):
-            return list(map(fused, clips))
-    return list((side_by_side if len(clips) > 1 else map)(torch.no_grad()(fused), clips))
+            return list(map(paths.fused, clips))
+    return list((side_by_side if len(clips) > 1 else map)(torch.no_grad()(paths.fused), clips))
 
 
-def in_groups(feature: Callable[[Tensor, Tensor], Tensor], waves: Tensor, counts: list[int]) -> list[Tensor]:
-    """`feature(clips, lengths)` of as many consecutive clips at a time as suit the device."""
-    size = max((CPU_SAMPLES if waves.is_cpu else GPU_SAMPLES) // max(counts), 1)
+def in_groups(
+    feature: Callable[[Tensor, Tensor], Tensor], waves: Tensor, counts: list[int], samples: int | None = None
+) -> list[Tensor]:
+    """`feature(clips, lengths)` of consecutive groups of clips, each of about `samples` with its padding."""
+    size = max((samples or (CPU_SAMPLES if waves.is_cpu else GPU_SAMPLES)) // max(counts), 1)
     groups = [counts[first : first + size] for first in range(0, len(counts), size)]
     with _full_precision(waves):
         return [

@@ -127,7 +127,7 @@ class AuditorySpectrogram(Part):
         self.integration = LeakyIntegration(tau)
 
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
-        groups = fused_or_defined(self.fused, self.definition, waves, lengths, self.parameters())
+        groups = fused_or_defined(self, waves, lengths)
         frames = frame_count(waves.shape[1])
         return torch.cat([pad(group, (0, frames - group.shape[2])) for group in groups])
 
@@ -156,16 +156,29 @@ class AuditorySpectrogram(Part):
         """One clip (1, samples) by the CPU kernels, which also find the filters' gradient."""
         return _FusedSpectrogram.apply(self, fused_velocity(wave), *self.design())
 
+    def fused_on_gpu(self, waves: Tensor, lengths: Tensor) -> Tensor:
+        from ser.kernels.gpu.cochlea import spectrogram
+
+        waves = pad(standardise(waves, lengths), (1, -waves.shape[1] % HOP))
+        design, poles = (
+            self.filterbank.remembered(self.sections),
+            (self.hair_cell.pole, self.integration.pole),
+        )
+        return spectrogram(waves.diff(), frame_count(lengths), design, *poles, HOP)
+
     def design(self) -> tuple[Tensor, Tensor]:
         """The filters' gains and poles (filters,), from the waveform's difference to the tanh's input."""
         gain, pole = self.filterbank.design()
         return gain * (self.hair_cell.gain / 2), pole
 
+    def sections(self) -> Tensor:
+        return sections(*self.design())
+
     def arranged(self) -> "Cochlea":
         """The present design, as the CPU kernels take it."""
         from ser.kernels.cochlea import arrange
 
-        return arrange(sections(*self.design()).numpy(), self.hair_cell.pole, self.integration.pole, HOP)
+        return arrange(self.sections().numpy(), self.hair_cell.pole, self.integration.pole, HOP)
 
 
 def fused_velocity(wave: Tensor) -> "np.ndarray":

@@ -1,7 +1,6 @@
 """Approximate and sample entropy of a waveform, exact, for templates of two and three samples."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -10,20 +9,17 @@ from torch.nn.functional import pad
 from ser.features.batches import Lengths, centre, fused_or_defined
 from ser.frames import length_mask
 from ser.parts import Feature
-from ser.settings import Positive, checked
+from ser.settings import Positive
 
 TOLERANCE = 0.2
 
 
-@torch.no_grad()
 def entropies(waves: Tensor, lengths: Lengths = None, tolerance: float = TOLERANCE) -> Tensor:
     """(batch, samples) -> (batch, 2): approximate and sample entropy. They are counts, with no gradient.
 
     Two templates match when none of their samples differ by more than `tolerance` standard deviations.
     """
-    tolerance = checked("tolerance", tolerance, Positive)
-    paths = partial(fused, tolerance=tolerance), partial(definition, tolerance=tolerance)
-    return torch.cat(fused_or_defined(*paths, waves, lengths, fused_dtypes=(torch.float32, torch.float64)))
+    return Entropies(tolerance)(waves, lengths)
 
 
 class Entropies(Feature, kind="entropies"):
@@ -33,39 +29,51 @@ class Entropies(Feature, kind="entropies"):
         super().__init__()
         self.tolerance = tolerance
 
+    @torch.no_grad()
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
-        return entropies(waves, lengths, self.tolerance)
+        return torch.cat(fused_or_defined(self, waves, lengths, (torch.float32, torch.float64)))
+
+    def definition(self, waves: Tensor, lengths: Tensor) -> Tensor:
+        return self._by_ranks(count_matches, waves, lengths)
+
+    def fused(self, wave: Tensor) -> Tensor:
+        from ser.kernels.entropy import template_matches
+        from ser.kernels.sorting import ascending_order
+
+        centred, deviation = centre(wave)
+        order, radius = ascending_order(wave[0].numpy()), self.tolerance * deviation.item()
+        matches = torch.from_numpy(template_matches(centred[0].numpy(), order, radius))
+        return _from_matches(matches[None], torch.tensor(wave.shape[1:])).to(wave.dtype)
+
+    def fused_on_gpu(self, waves: Tensor, lengths: Tensor) -> Tensor:
+        from ser.kernels.gpu import entropy
+
+        return self._by_ranks(entropy.count_matches, waves, lengths)
+
+    def _by_ranks(self, count: Callable[..., Tensor], waves: Tensor, lengths: Tensor) -> Tensor:
+        centred, deviation = centre(waves, lengths)
+        radius, samples = self.tolerance * deviation, waves.shape[1]
+        # Padding ranks above every sample, where no template's neighbourhood reaches.
+        values = pad(centred.where(length_mask(lengths, samples), torch.inf), (0, 2), value=torch.inf)
+        ordered, order = values.sort(dim=1)
+        lower = torch.searchsorted(ordered, values - radius)
+        upper = torch.searchsorted(ordered, values + radius, right=True).minimum(lengths[:, None])
+        ranks = order.argsort(dim=1)
+        later_ranks = [ranks.roll(-step, dims=1).gather(1, order) for step in (1, 2)]
+        matches = count(order, later_ranks, torch.stack([lower, upper]))
+        whole = torch.stack([length_mask(lengths - step, samples) for step in (1, 2)], dim=1)
+        return _from_matches(matches.where(whole, 1), lengths).to(waves.dtype)
 
 
-def fused(wave: Tensor, tolerance: float = TOLERANCE) -> Tensor:
-    """One clip (1, samples) by the CPU kernel."""
-    from ser.kernels.entropy import template_matches
-    from ser.kernels.sorting import ascending_order
+def count_matches(order: Tensor, later_ranks: Sequence[Tensor], bounds: Tensor) -> Tensor:
+    """(batch, 2, samples): the matches of the pair and the triple from each sample, in time N log² N.
 
-    centred, deviation = centre(wave)
-    matches = template_matches(
-        centred[0].numpy(), ascending_order(wave[0].numpy()), tolerance * deviation.item()
-    )
-    return _from_matches(torch.from_numpy(matches)[None], torch.tensor(wave.shape[1:])).to(wave.dtype)
-
-
-def definition(waves: Tensor, lengths: Tensor, tolerance: float = TOLERANCE) -> Tensor:
-    """A padded batch by torch alone, in time N log² N and memory N."""
-    centred, deviation = centre(waves, lengths)
-    radius, samples = tolerance * deviation, waves.shape[1]
-    # Padding ranks above every sample, where no template's neighbourhood reaches.
-    values = pad(centred.where(length_mask(lengths, samples), torch.inf), (0, 2), value=torch.inf)
-    ordered, order = values.sort(dim=1)
-    lower = torch.searchsorted(ordered, values - radius)
-    upper = torch.searchsorted(ordered, values + radius, right=True).minimum(lengths[:, None])
-    ranks, bounds = order.argsort(dim=1), torch.stack([lower, upper])
-
-    # In the order of their first samples, a template's neighbours are a span with two more ranks in bounds.
-    later_ranks = [ranks.roll(-step, dims=1).gather(1, order) for step in (1, 2)]
+    `order` (batch, samples + 2) sorts the samples. In that order, `later_ranks` are the ranks of the next
+    sample and of the one after. `bounds` (2, batch, samples + 2) hold the ranks that match each sample.
+    """
+    samples = order.shape[1] - 2
     span, *later_bounds = (bounds[..., step : step + samples] for step in range(3))
-    matches = torch.stack(_count_within(span, later_ranks, later_bounds)[1:], dim=1)
-    whole = torch.stack([length_mask(lengths - step, samples) for step in (1, 2)], dim=1)
-    return _from_matches(matches.where(whole, 1), lengths).to(waves.dtype)
+    return torch.stack(_count_within(span, later_ranks, later_bounds)[1:], dim=1)
 
 
 def _count_within(span: Tensor, ranks: Sequence[Tensor], bounds: Sequence[Tensor]) -> list[Tensor]:

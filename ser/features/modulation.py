@@ -116,11 +116,14 @@ class SpectroTemporalModulation(Feature, kind="stm"):
         self.modulation = GaborModulation(rates, trainable)
 
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
-        return torch.cat(fused_or_defined(self.fused, self.definition, waves, lengths, self.parameters()))
+        return torch.cat(fused_or_defined(self, waves, lengths))
 
     def definition(self, waves: Tensor, lengths: Tensor) -> Tensor:
         """The energies by the torch modules."""
         return self.modulation(self.spectrogram.definition(waves, lengths), frame_count(lengths))
+
+    def fused_on_gpu(self, waves: Tensor, lengths: Tensor) -> Tensor:
+        return self.modulation(self.spectrogram.fused_on_gpu(waves, lengths), frame_count(lengths))
 
     def fused(self, wave: Tensor) -> Tensor:
         """One clip (1, samples) by the CPU kernels."""

@@ -45,10 +45,11 @@ class Tunable(nn.Module):
 
     def remembered(self, design: Callable[..., Design], *arguments: Hashable) -> Design:
         """`design(*arguments)` without a gradient, computed again only once the shifts have changed."""
-        return _design(design, arguments, (*self.frequency_shift.tolist(), *self.width_shift.tolist()))
+        shifts = self.frequency_shift, self.width_shift
+        return _design(design, arguments, (shifts[0].device, *shifts[0].tolist(), *shifts[1].tolist()))
 
 
 @lru_cache(maxsize=32)
-def _design(design: Callable[..., Any], arguments: tuple[Hashable, ...], shifts: tuple[float, ...]) -> Any:
+def _design(design: Callable[..., Any], arguments: tuple[Hashable, ...], state: tuple[Hashable, ...]) -> Any:
     with torch.no_grad():
         return design(*arguments)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ser.kernels.tanh import LIMIT, LINEAR, P0, P1, Q0, Q1, Q2, SCALE
 from ser.kernels.vectors import (
     FLUSH_DENORMALS,
     LANES,
@@ -31,12 +32,6 @@ from ser.kernels.vectors import (
 # The filters' output is this many samples late, and the tanh's later still.
 FILTER_DELAY, TANH_DELAY = 4, 3
 
-# A minimax fit up to TANH_LIMIT, with a relative error of 1e-6:
-# tanh(x) = TANH_SCALE * x * (LINEAR + (x⁴ + P1 x² + P0) / (x⁶ + Q2 x⁴ + Q1 x² + Q0))
-TANH_LIMIT, TANH_SCALE, LINEAR = 7.0, 11.84917452612702, 0.0023420978054879567
-P1, P0 = 64.79794756351836, 569.8725506838864
-Q2, Q1, Q0 = 146.9032211095115, 3170.835634740664, 6945.271134989385
-
 
 class Cochlea(NamedTuple):
     """What the loops need to know."""
@@ -52,7 +47,7 @@ class Cochlea(NamedTuple):
 def arrange(sections: np.ndarray, membrane: float, leak: float, hop: int) -> Cochlea:
     """`sections` (filters, 4) are those of `CochlearFilterbank`, with the gain of the tanh's input."""
     packed = aligned_copy(sections[_filter_in_lane(len(sections))].swapaxes(1, 2))
-    scale = TANH_SCALE / 2 * (1 - membrane) * (1 - leak) / hop
+    scale = SCALE / 2 * (1 - membrane) * (1 - leak) / hop
     return Cochlea(packed, len(sections), np.float32(membrane), np.float32(leak), np.float32(scale), hop)
 
 
@@ -140,7 +135,7 @@ def _filter(entry: Any, pole: Any, states: Any, sample: np.float32) -> Any:
 
 @inlined
 def _clamp(x: Any) -> Any:
-    return minimum(maximum(x, -TANH_LIMIT), TANH_LIMIT)
+    return minimum(maximum(x, -LIMIT), LIMIT)
 
 
 @inlined
@@ -221,8 +216,8 @@ def _sensitivities(velocity: np.ndarray, cochlea: Cochlea, gradient: np.ndarray,
         for time in range(len(velocity)):
             x = _clamp(states[3][1])
             numerator, denominator = _fraction(x)
-            tanh = x * (numerator / denominator + LINEAR)  # over TANH_SCALE, as its slope is
-            slope = where_positive(TANH_LIMIT**2 - x * x, 1 / TANH_SCALE - tanh * tanh * TANH_SCALE)
+            tanh = x * (numerator / denominator + LINEAR)  # over SCALE, as its slope is
+            slope = where_positive(LIMIT**2 - x * x, 1 / SCALE - tanh * tanh * SCALE)
             potential = potential * membrane + tanh
             inhibited = potential - lane_below(potential)
             of_output = _follow(of_output, slope * x, inhibited, membrane, leak)

@@ -52,8 +52,8 @@ class FusedBlocks:
         self.modules = _layers(cnn, nn.BatchNorm2d)
         self.running = [(_array(norm.running_mean), _array(norm.running_var)) for norm in self.modules]
         self.norms = [
-            Normalisation(convolution.pooled.shape, _array(norm.weight), _array(norm.bias), norm.eps)
-            for convolution, norm in zip((self.first, self.second), self.modules, strict=True)
+            Normalisation(pooled.shape, _array(norm.weight), _array(norm.bias), norm.eps)
+            for pooled, norm in zip((self.first.pooled, self.second.pooled), self.modules, strict=True)
         ]
 
     def __call__(self, maps: np.ndarray, momentum: float = 0) -> np.ndarray:
