@@ -15,7 +15,7 @@ from commands import cold_run, measure, ser
 from harness import corpus_files, peer_python, processor
 
 ROUNDS = 3
-# Its defaults (no scaling, C = 0.001) score near chance, so it gets the usual settings.
+# Scaling and class weights are off by default there. They are on here, as in ser.
 NKULULEKO = """
 [EXP]
 root = {folder}/

@@ -14,8 +14,8 @@ from ser.cli.config import compose
 from ser.cli.methods import build_method
 from ser.data.module import EmotionDataModule
 from ser.data.protocols import Fold
-from ser.features.filterbank import CochlearFilterbank
 from ser.features.constant_q import ConstantQModulation
+from ser.features.filterbank import CochlearFilterbank
 from ser.features.modulation import GaborModulation
 
 EPOCHS, BATCH = 6, 4
