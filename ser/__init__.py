@@ -13,6 +13,7 @@ __all__ = ["SAMPLE_RATE", "UserError", "__version__", "load"]
 __version__ = "0.1.0"
 
 SAMPLE_RATE = 16_000
+WINDOW_SECONDS = 3.0  # of a long recording: about an utterance, which is what models are trained on
 
 
 def load(path: str | os.PathLike, allow: Collection[str] = (), device: str = "cpu") -> "Model":

@@ -1,7 +1,6 @@
 """A file or an array to mono 16 kHz, or a named reason why not."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +14,6 @@ from ser.decoding import BLOCK_FRAMES, Block, decode
 from ser.errors import BadAudio
 from ser.listening import has_speech
 
-SUFFIXES = frozenset(
-    {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".mp4", ".aac", ".webm"}
-    | {".aif", ".aiff", ".au", ".caf", ".amr", ".3gp", ".wma"}
-    | {".weba", ".mka", ".mov", ".m4b", ".3gpp", ".3ga", ".awb", ".aifc", ".w64", ".rf64", ".sph", ".gsm"}
-)
 LONGEST_CLIP_SECONDS = 120
 LOWEST_RATE, HIGHEST_RATE = 4_000, 768_000
 MOST_CHANNELS = 256
@@ -143,25 +137,3 @@ def _from_array(array: Any, rate: int) -> Iterator[Block]:
     for position in range(0, len(samples), BLOCK_FRAMES):
         block = samples[position : position + BLOCK_FRAMES].astype(np.float32)
         yield (block - zero) / np.float32(scale), int(rate), position
-
-
-def find_audio(root: Path) -> Iterator[Path]:
-    """The audio files below a folder, in a fixed order, without hidden files and other systems' litter."""
-    return (path for path in find_files(root) if path.suffix.lower() in SUFFIXES)
-
-
-def find_files(root: Path) -> Iterator[Path]:
-    return _walk(root, frozenset())
-
-
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # a link back to a parent
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name in ("__MACOSX", "$RECYCLE.BIN", "@eaDir"):
-            continue
-        path = folder / entry.name
-        if entry.is_dir():
-            yield from _walk(path, above | {real})
-        else:
-            yield path

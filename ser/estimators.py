@@ -14,7 +14,7 @@ from ser.audio import Recording
 from ser.errors import BadAudio, UserError
 from ser.features import Entropies, SpectroTemporalModulation
 from ser.heads.gamma import Gamma, GammaECOC
-from ser.model import named_recordings
+from ser.inputs import named_recordings
 from ser.parts import Feature, TrainingRows
 from ser.stages.scaling import Log
 from ser.threads import side_by_side

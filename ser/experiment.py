@@ -9,10 +9,8 @@ import pandas as pd
 import torch
 
 from ser import modelfile, provenance
-from ser.data import check
+from ser.data.preparation import prepare
 from ser.data.protocols import Fold, Split
-from ser.data.selection import describe_bad
-from ser.data.table import Clips
 from ser.job import Job
 from ser.outputs import MODEL, PREDICTIONS, REPORT, RunFolder
 from ser.parts import Head
@@ -23,26 +21,19 @@ if TYPE_CHECKING:
     from ser.crossvalidation import FoldResult
     from ser.data.module import EmotionDataModule
 
-MOST_SPEAKERS_LISTED = 12
-
 
 def run(job: Job) -> tuple[Path, dict[str, Any]]:
     """The run's folder and results. A run that is finished is not done again.
 
     In a distributed run, only the first rank learns the scores.
     """
-    clips = job.protocol.gather(job.selection.read(job.source), job.selection)
-    notes = clips.notes + check.warnings(clips.table)
-    _show(clips, notes)
-    # In the order of their content, so that neither file names nor row order can change a result.
-    table = clips.table.sort_values(["content", "label", "speaker"])
-    split = job.protocol.split(table)
-    for note in split.notes:
-        say(note)
-    for module in (module for part in job.method.fitted_parts() for module in _outermost_heads(part)):
-        module.check(tuple(sorted(set(table["label"]))), tuple(table["gender"]))
+    clips, split = prepare(job.source, job.selection, job.protocol, say)
+    table = clips.table
+    for part in job.method.fitted_parts():
+        for head in _outermost_heads(part):
+            head.check(tuple(sorted(set(table["label"]))), tuple(table["gender"]))
 
-    record = provenance.record(job, table, split, notes + split.notes, clips.bad)
+    record = provenance.record(job, clips, split)
     name = f"{job.data_name}_{job.method_name}_{record['id']}"
     folder = RunFolder(job.output_dir / name if job.output_is_parent else job.output_dir, record["id"])
     with job.ranks.joined(job.device):
@@ -131,17 +122,6 @@ def _train(
 
 def _outermost_heads(module: torch.nn.Module) -> list[Head]:
     """A head answers for those inside it, which may have other classes."""
-    return (
-        [module]
-        if isinstance(module, Head)
-        else [h for child in module.children() for h in _outermost_heads(child)]
-    )
-
-
-def _show(clips: Clips, notes: list[str]) -> None:
-    say(check.overview(clips.table, "label"))
-    if 1 < clips.table["speaker"].nunique() <= MOST_SPEAKERS_LISTED:
-        say("\n" + check.overview(clips.table, "speaker"))
-    say("")
-    for note in notes + [describe_bad(clips.bad)] * bool(clips.bad):
-        say(note)
+    if isinstance(module, Head):
+        return [module]
+    return [head for child in module.children() for head in _outermost_heads(child)]

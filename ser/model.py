@@ -2,34 +2,34 @@
 
 import os
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, islice
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 
-from ser import SAMPLE_RATE, modelfile
-from ser.audio import LONGEST_CLIP_SECONDS, Recording, TooLong, find_audio
+from ser import SAMPLE_RATE, WINDOW_SECONDS, modelfile
+from ser.audio import LONGEST_CLIP_SECONDS, Recording, TooLong
 from ser.devices import choose_device
 from ser.errors import BadAudio, UserError
 from ser.files import user_path
+from ser.inputs import named_recordings
 from ser.listening import has_speech, is_telephone_band, windows
 from ser.threads import side_by_side
 
 if TYPE_CHECKING:
     import pandas as pd
 
-WINDOW_SECONDS = 3.0  # about an utterance, which is what models are trained on
 SHORTEST_WINDOW_SECONDS = 0.5
 
 
 class Answer(NamedTuple):
-    """For a recording or a window of it. Without `probabilities` (labels,), it is silence or an `error`."""
+    """For a recording or a window of it. Without a `prediction`, it is silence or an `error`."""
 
     path: str
-    probabilities: np.ndarray | None = None
+    prediction: str | None = None
+    probabilities: np.ndarray | None = None  # (labels,)
     error: str | None = None
     start: float | None = None
     end: float | None = None
@@ -60,27 +60,22 @@ class Model:
         """
         import pandas as pd
 
-        answers = list(self.answers(inputs, timeline, window, hop, channel))
-        if narrow := [answer.path for answer in answers if answer.out_of_band]:
-            warnings.warn(out_of_band_warning(narrow[0], len(narrow)), stacklevel=2)
+        notes: list[str] = []
+        answers = list(with_band_warning(self.answers(inputs, timeline, window, hop, channel), notes.append))
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
         columns = self.columns(timeline)
         table = pd.DataFrame([self.cells(answer, timeline) for answer in answers], columns=columns)
         return table.astype({name: float for name in columns if name not in ("path", "prediction", "error")})
 
     def columns(self, timeline: bool) -> list[str]:
-        return [
-            "path",
-            *["start", "end"] * timeline,
-            "prediction",
-            *(f"p_{name}" for name in self.labels),
-            "error",
-        ]
+        times = ["start", "end"] if timeline else []
+        return ["path", *times, "prediction", *(f"p_{name}" for name in self.labels), "error"]
 
     def cells(self, answer: Answer, timeline: bool) -> list[Any]:
-        verdict: list[Any] = [None] * (1 + len(self.labels))
-        if answer.probabilities is not None:
-            verdict = [self.labels[answer.probabilities.argmax()], *answer.probabilities.tolist()]
-        return [answer.path, *[answer.start, answer.end] * timeline, *verdict, answer.error]
+        times = [answer.start, answer.end] if timeline else []
+        shares = [None] * len(self.labels) if answer.probabilities is None else answer.probabilities.tolist()
+        return [answer.path, *times, answer.prediction, *shares, answer.error]
 
     def answers(
         self,
@@ -108,9 +103,19 @@ class Model:
         # A lone recording keeps the threads for its own windows.
         return (side_by_side if len(first) > 1 else map)(lambda each: self._whole(*each), chain(first, named))
 
+    @torch.no_grad()
+    def hear(self, name: str, wave: np.ndarray) -> Answer:
+        """For one clip, (samples,) at 16 kHz."""
+        waves = torch.tensor(wave, device=self.device)[None]
+        scores = self.pipeline(waves, torch.tensor([len(wave)], device=self.device))[0]
+        probabilities = (scores / self.info["temperature"]).softmax(dim=0).cpu().numpy()
+        if not np.isfinite(probabilities).all():
+            return Answer(name, error=f"{name} gives scores that are not finite")
+        return self._answer(name, probabilities, self.info["wide_band"] and is_telephone_band(wave))
+
     def _whole(self, name: str, recording: Recording) -> Answer:
         try:
-            return self._hear(name, recording.read().wave())
+            return self.hear(name, recording.read().wave())
         except TooLong:
             pass
         except BadAudio as error:
@@ -123,7 +128,7 @@ class Model:
                 total, heard, narrow = total + answer.probabilities, heard + 1, narrow + answer.out_of_band
         if not heard:
             return Answer(name, error=f"{name} holds no speech")
-        return Answer(name, total / heard, out_of_band=narrow > heard / 2)
+        return self._answer(name, total / heard, out_of_band=narrow > heard / 2)
 
     def _timeline(self, name: str, recording: Recording, window: float, hop: float) -> Iterator[Answer]:
         faults = []
@@ -137,7 +142,7 @@ class Model:
 
         def label(item: tuple[int, np.ndarray]) -> Answer:
             start, wave = item
-            answer = self._hear(name, wave) if has_speech(wave) else Answer(name)
+            answer = self.hear(name, wave) if has_speech(wave) else Answer(name)
             return answer._replace(start=start / SAMPLE_RATE, end=(start + len(wave)) / SAMPLE_RATE)
 
         yield from side_by_side(
@@ -145,43 +150,20 @@ class Model:
         )
         yield from faults
 
-    @torch.no_grad()
-    def _hear(self, name: str, wave: np.ndarray) -> Answer:
-        waves = torch.tensor(wave, device=self.device)[None]
-        scores = self.pipeline(waves, torch.tensor([len(wave)], device=self.device))[0]
-        probabilities = (scores / self.info["temperature"]).softmax(dim=0).cpu().numpy()
-        if not np.isfinite(probabilities).all():
-            return Answer(name, error=f"{name} gives scores that are not finite")
-        return Answer(name, probabilities, out_of_band=self.info["wide_band"] and is_telephone_band(wave))
+    def _answer(self, name: str, probabilities: np.ndarray, out_of_band: bool) -> Answer:
+        return Answer(name, self.labels[probabilities.argmax()], probabilities, out_of_band=out_of_band)
 
 
-def out_of_band_warning(first: str, count: int) -> str:
-    return (
-        f"This model was trained on wide-band speech, but {first} is telephone-band audio"
-        f"{f' ({count} rows are)' if count > 1 else ''}. Expect worse answers than its score promises."
-    )
-
-
-def named_recordings(inputs: Any, channel: int | None = None) -> Iterator[tuple[str, Recording]]:
-    """Files, folders and (array, sample rate) pairs, each with the name that its rows get."""
-
-    def is_pair(item: Any) -> bool:
-        return isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[1], Real)
-
-    single = isinstance(inputs, str | os.PathLike) or is_pair(inputs) or not isinstance(inputs, Iterable)
-    for number, item in enumerate([inputs] if single else inputs):
-        if isinstance(item, Recording):
-            yield str(item.source), item
-        elif is_pair(item):
-            yield f"<array {number}>", Recording((item[0], item[1]), channel)
-        elif not isinstance(item, str | os.PathLike):
-            raise UserError(
-                f"Input {number} is not a path. Give an array with its sample rate: (array, 16000)."
-            )
-        else:
-            path = user_path(item)
-            files = find_audio(path) if path.is_dir() else iter(())
-            if (first := next(files, None)) is None:
-                yield os.fspath(item), Recording(path, channel)
-            else:
-                yield from ((str(file), Recording(file, channel)) for file in chain([first], files))
+def with_band_warning(answers: Iterable[Answer], warn: Callable[[str], None]) -> Iterator[Answer]:
+    """The same answers. After the last, one warning covers all that are out of band."""
+    first, count = "", 0
+    for answer in answers:
+        if answer.out_of_band:
+            first, count = first or answer.path, count + 1
+        yield answer
+    if count:
+        others = f" ({count} rows are)" if count > 1 else ""
+        warn(
+            f"This model was trained on wide-band speech, but {first} is telephone-band audio{others}. "
+            "Expect worse answers than its score promises."
+        )

@@ -9,7 +9,7 @@ import torch
 
 import ser
 from ser.data.protocols import Split
-from ser.data.table import recordings
+from ser.data.table import Clips, recordings
 from ser.job import Job
 from ser.listening import is_telephone_band
 from ser.outputs import RESULTS_VERSION
@@ -19,13 +19,11 @@ LIBRARIES = ("torch", "torchaudio", "pytorch-lightning", "nnAudio", "numba", "nu
 BAND_SAMPLE = 40  # clips that are listened to, to tell wide-band training data from telephone-band
 
 
-def record(
-    job: Job, table: pd.DataFrame, split: Split, notes: list[str], bad: dict[str, str]
-) -> dict[str, Any]:
+def record(job: Job, clips: Clips, split: Split) -> dict[str, Any]:
     """All of `results.json` that is known before training, with the run's `id`."""
-    links = [
-        pd.factorize(table[column])[0].tolist() for column in ("group", "path")
-    ]  # whatever they are called
+    table = clips.table
+    # Which clips share a group or a file counts, but not what these are called.
+    links = [pd.factorize(table[column])[0].tolist() for column in ("group", "path")]
     clips_id = digest(table[["content", "label", "speaker", "gender"]].to_numpy().tolist(), links)
     folds = [(fold.name, fold.train.tolist(), fold.test.tolist()) for fold in split.folds]
     parts = [*job.method.features.values(), *job.method.fitted_parts(), *job.distortions.values()]
@@ -45,8 +43,8 @@ def record(
         "data": {
             "id": digest(data_id, folds if split.name == "given" else None)[:10],
             **_data(job, table),
-            "notes": notes,
-            "skipped": bad,
+            "notes": clips.notes,
+            "skipped": clips.bad,
         },
         "settings": job.settings,
         "code": own_code,

@@ -10,8 +10,9 @@ import soxr
 import torch
 from support import encode
 
-from ser.audio import Recording, find_audio
+from ser.audio import Recording
 from ser.errors import BadAudio
+from ser.inputs import find_audio
 
 
 def chord(rate, seconds=2.0):

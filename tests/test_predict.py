@@ -3,10 +3,13 @@
 import json
 import subprocess
 import sys
+import threading
 import tracemalloc
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import soundfile
@@ -15,12 +18,14 @@ import torch
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
-from support import SIMPLE, encode, probabilities, ser_command, train_on, write_manifest
+from support import SIMPLE, encode, probabilities, results_of, ser_command, train_on, write_manifest
 
 import ser
+from ser.audio import Recording
 from ser.data.demo import MANNERS, voice
 from ser.estimators import FeatureTransformer, GammaClassifier
 from ser.evaluation.calibration import fit_temperature
+from ser.model import Model
 
 
 @pytest.fixture(scope="module")
@@ -142,6 +147,40 @@ def test_evaluate_says_which_clips_were_trained_on(path, voices, voices_folder, 
     scores = json.loads(ser_command("evaluate", path, manifest, "data.label_map={sad:sadness}", "--json").out)
     assert (scores["uar"], scores["trained_on"], scores["notes"]) == (0.5, 0, [])
     assert "trained on 64 of these 64" in ser_command("evaluate", path, voices_folder).succeeded().out
+
+
+def test_evaluate_reads_a_clip_once_and_labels_only_those_that_it_scores(path, voices, tmp_path, monkeypatch):
+    calls = Counter()
+
+    def counted(function):
+        def call(*arguments):
+            with lock:
+                calls[function.__name__] += 1
+            return function(*arguments)
+
+        return call
+
+    def evaluate(*settings):
+        calls.clear()
+        return json.loads(ser_command("evaluate", path, manifest, *settings, "--json").succeeded().out)
+
+    lock, manifest = threading.Lock(), write_manifest(tmp_path / "clips.csv", voices[::4])
+    monkeypatch.setattr(Recording, "read", counted(Recording.read))
+    monkeypatch.setattr(Model, "hear", counted(Model.hear))
+    assert evaluate()["clips"] == calls["read"] == calls["hear"] == 16
+    assert 0 < evaluate("data.max_seconds=1.3")["clips"] == calls["hear"] < 16
+    assert evaluate("data.sample={anger:2,sadness:1}")["clips"] == calls["hear"] == 3
+
+
+def test_check_says_what_a_run_records(voices, tmp_path):
+    table = pd.concat([voices, voices[:16].assign(label="sadness", speaker="voice4")])
+    manifest, protocol = write_manifest(tmp_path / "clips.csv", table), "protocol=holdout"
+    checked = ser_command("check", manifest, protocol).succeeded().out
+    train_on(table, tmp_path / "run", *SIMPLE, protocol).succeeded()
+    results = results_of(tmp_path / "run")
+    assert checked.endswith(
+        "\n".join([*results["data"]["notes"], f"Protocol: {results['protocol']['description']}\n"])
+    )
 
 
 def test_info(path):

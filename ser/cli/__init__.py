@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from ser import __version__
+from ser import WINDOW_SECONDS, __version__
 from ser.errors import UserError
 
 DATA_HELP = "a folder of label folders or a manifest; or settings as for train, such as data=berlin"
@@ -29,10 +29,12 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     command("train", "train", "cross-validate a method and save a model; see ser train --help")
-    predict = command("predict", "apply", "label recordings, as CSV on standard output", takes_model=True)
+    predict = command("predict", "predict", "label recordings, as CSV on standard output", takes_model=True)
     predict.add_argument("audio", nargs="+", help="files or folders")
     predict.add_argument("--timeline", action="store_true", help="a row for each window of a recording")
-    predict.add_argument("--window", type=float, default=3.0, metavar="SECONDS", help="default: 3")
+    predict.add_argument(
+        "--window", type=float, default=WINDOW_SECONDS, metavar="SECONDS", help="default: %(default)g"
+    )
     predict.add_argument("--hop", type=float, metavar="SECONDS", help="between windows; default: the window")
     predict.add_argument("--channel", type=int, help="one channel, from 0; default: their mean")
     evaluate = command("evaluate", "data", "score a saved model on labelled clips", takes_model=True)
@@ -43,11 +45,10 @@ def _parser() -> argparse.ArgumentParser:
             "--allow", action="append", default=[], metavar="CLASS", help="a class of your own to load"
         )
         sub.add_argument("--device", default="cpu", choices=("cpu", "gpu", "auto"), help="default: cpu")
-    command("info", "apply", "show a model's labels, method, training data and score", takes_model=True)
-    command("check", "data", "look for faults in clips before training").add_argument(
-        "data", nargs="+", help=DATA_HELP
-    )
-    fetch = command("fetch", "data", "download corpora and encoders, to work offline afterwards")
+    command("info", "info", "show a model's labels, method, training data and score", takes_model=True)
+    check = command("check", "data", "look for faults in clips before training")
+    check.add_argument("data", nargs="+", help=DATA_HELP)
+    fetch = command("fetch", "fetch", "download corpora and encoders, to work offline afterwards")
     fetch.add_argument(
         "names", nargs="+", metavar="NAME", help="a corpus, a method, or an encoder's owner/name"
     )

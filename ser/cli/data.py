@@ -1,127 +1,105 @@
-"""`ser check`, `ser evaluate` and `ser fetch`."""
+"""`ser check` and `ser evaluate`, which take labelled clips as a path or as settings."""
 
 import json
+import os
+import re
 from argparse import Namespace
+from pathlib import Path
+from typing import Any
 
+from ser.audio import Recording, Sound
 from ser.cli.building import build, data_parts
-from ser.cli.config import Catalogue, compose
-from ser.cli.overrides import with_paths
-from ser.data import check as checks
-from ser.data.corpora import CORPORA
-from ser.data.selection import describe_bad
-from ser.data.table import recordings
-from ser.errors import UserError, a_few, unknown
+from ser.cli.config import compose
+from ser.data.preparation import prepare
+from ser.data.protocols import Protocol
+from ser.data.selection import Selection
+from ser.data.table import Clips, Source
+from ser.errors import UserError, a_few
 from ser.evaluation.summary import class_table
-from ser.model import Model, out_of_band_warning
-from ser.progress import say, track
+from ser.model import Answer, Model, with_band_warning
 
-
-def _overrides(words: list[str]) -> list[str]:
-    overrides = with_paths(words)
-    if not any(each.startswith(("data=", "experiment=")) for each in overrides):
-        raise UserError(
-            "Name the clips: a folder of label folders, a manifest, or a corpus as in data=berlin."
-        )
-    return overrides
+SETTING = re.compile(r"~\w|[+~]*[\w.@/]+=")
+EVALUATION = "a saved model on given clips; speakers may be shared"
 
 
 def check(arguments: Namespace) -> int:
     config = compose([*_overrides(arguments.data), "data.on_bad=skip"])
     source, selection = data_parts(config["data"])
-    protocol = build("protocol", config["protocol"])
-    clips = protocol.gather(selection.read(source), selection)
-    print(
-        checks.overview(clips.table, "label"), checks.overview(clips.table, "speaker"), sep="\n\n", end="\n\n"
-    )
-    for note in clips.notes + checks.warnings(clips.table) + [describe_bad(clips.bad)] * bool(clips.bad):
-        print(note)
-    split = protocol.split(clips.table.sort_values("content"))
-    print(
-        *split.notes,
-        f"Protocol: {split.describe(clips.table.sort_values('content'))['description']}",
-        sep="\n",
-    )
+    protocol = build("protocol", config["protocol"], Protocol)
+    clips, split = prepare(source, selection, protocol, print, all_speakers=True)
+    print(f"Protocol: {split.describe(clips.table)['description']}")
     return int(bool(clips.bad))
 
 
 def evaluate(arguments: Namespace) -> int:
-    import pandas as pd
-
+    model = Model(arguments.model, arguments.allow, arguments.device)
+    clips, answers = _label(model, *data_parts(compose(_overrides(arguments.data))["data"]))
+    # Late, so that a refusal does not wait for torchmetrics.
     from ser.evaluation.metrics import score
 
-    model = Model(arguments.model, arguments.allow, arguments.device)
-    source, selection = data_parts(compose(_overrides(arguments.data))["data"])
-    clips = selection.read(source)
-    table = clips.table
-    if table.empty:
-        raise UserError("There are no labelled clips to score.")
-    if strange := sorted(set(table["label"]) - set(model.labels)):
-        raise UserError(
-            f"The model does not know the labels {a_few(strange)}; it has {', '.join(model.labels)}. "
-            f"Rename or drop them, as in 'data.label_map={{{strange[0]}:null}}'."
-        )
-    answers = list(track(model.answers(recordings(table)), len(table), "Labelling"))
-    for answer in answers:
-        if answer.error:
-            raise UserError(answer.error)
-    predictions = pd.DataFrame(
-        {"label": table["label"], "prediction": [model.cells(a, False)[1] for a in answers]}
+    notes = clips.messages()
+    table = clips.table.assign(
+        prediction=[answer.prediction for answer in with_band_warning(answers, notes.append)]
     )
-    seen = table["content"].isin(model.trained_on)
-    notes = clips.notes + [describe_bad(clips.bad)] * bool(clips.bad)
-    if narrow := [answer.path for answer in answers if answer.out_of_band]:
-        notes.append(out_of_band_warning(narrow[0], len(narrow)))
-    scores = score(predictions) | {"clips": len(table), "trained_on": int(seen.sum())}
-    if seen.any():
+    new = table[~table["content"].isin(model.trained_on)]
+    seen = len(table) - len(new)
+    scores = score(table) | {"clips": len(table), "trained_on": seen}
+    if seen:
         notes.append(
-            f"The model was trained on {seen.sum()} of these {len(table)} clips, so this score flatters it."
+            f"The model was trained on {seen} of these {len(table)} clips, so this score flatters it."
         )
-        if not seen.all():
-            new = scores["new_clips"] = score(predictions[~seen])
-            notes.append(
-                f"On the other {(~seen).sum()}: {new['uar']:.1%} UAR, {new['accuracy']:.1%} accuracy."
-            )
-    protocol = "a saved model on given clips; speakers may be shared"
+    if seen and len(new):
+        scores["new_clips"] = score(new)
+        notes.append(f"On the other {len(new)}: {_headline(scores['new_clips'])}.")
     if arguments.json:
-        print(json.dumps(scores | {"protocol": protocol, "notes": notes}, indent=1, ensure_ascii=False))
+        print(json.dumps(scores | {"protocol": EVALUATION, "notes": notes}, indent=1, ensure_ascii=False))
     else:
-        print(
-            f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy on {len(table)} clips ({protocol})"
-        )
+        print(f"{_headline(scores)} on {len(table)} clips ({EVALUATION})")
         print(*notes, "", class_table(scores), sep="\n")
     return 0
 
 
-def fetch(arguments: Namespace) -> int:
-    """Each name is a corpus, a method with a pretrained encoder, or an encoder's `owner/name`."""
-    methods = Catalogue().files("method")
-    for name in arguments.names:
-        if name not in CORPORA and name not in methods and "/" not in name:
-            raise unknown("corpus or method", name, [*CORPORA, *methods])
-    failed = False
-    for name in arguments.names:
-        try:
-            print(_fetch_corpus(name) if name in CORPORA else _fetch_encoders(name))
-        except UserError as error:
-            failed = True
-            say(f"error: {error}")
-    return int(failed)
+def _label(model: Model, source: Source, selection: Selection) -> tuple[Clips, list[Answer]]:
+    """The clips, and the model's answer for each, which it gives while the clip is being read."""
+    listed = selection.labelled(source)
+    if strange := sorted(set(listed.table[selection.target]) - {"", *model.labels}):
+        raise UserError(
+            f"The model does not know the labels {a_few(strange)}; it has {', '.join(model.labels)}. "
+            f"Rename or drop them, as in 'data.label_map={{{strange[0]}:null}}'."
+        )
+    heard: dict[tuple[str, str], Answer] = {}
+
+    def listen(clip: Recording, sound: Sound) -> None:
+        heard[str(clip.source), sound.content] = model.hear(str(clip.source), sound.wave())
+
+    clips = selection.measured(listed, listen)
+    if clips.table.empty:
+        raise UserError("There are no labelled clips to score.")
+    answers = [heard[str(Path(clip.path)), clip.content] for clip in clips.table.itertuples()]
+    for answer in answers:
+        if answer.error:
+            raise UserError(answer.error)
+    return clips, answers
 
 
-def _fetch_corpus(name: str) -> str:
-    corpus = CORPORA[name]()
-    clips = corpus.clips()
-    return "\n".join([f"{name}: {len(clips.table)} clips in {corpus.root}", *clips.notes])
+def _headline(scores: dict[str, Any]) -> str:
+    return f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy"
 
 
-def _fetch_encoders(name: str) -> str:
-    from ser.cli.methods import build_method
-    from ser.features.encoder import PretrainedEncoder
-
-    overrides = ["method=whisper", f"method.encoder={name}"] if "/" in name else [f"method={name}"]
-    features = build_method(compose(overrides)).features.values()
-    encoders = [feature for feature in features if isinstance(feature, PretrainedEncoder)]
-    for encoder in encoders:
-        encoder.fetch()
-    ready = ", ".join(f"{each.settings['encoder']} at {each.settings['revision']}" for each in encoders)
-    return f"{name}: {ready or 'needs no download'}"
+def _overrides(words: list[str]) -> list[str]:
+    """A path among the words is short for the settings of a folder or a manifest."""
+    # `Path.exists` would raise on a setting that is too long to be a file's name.
+    paths = [word for word in words if os.path.exists(word) or not SETTING.match(word)]  # noqa: PTH110
+    settings = [word for word in words if word not in paths]
+    match paths:
+        case [folder] if Path(folder).is_dir():
+            return ["data=folder", f"data.root={folder}", *settings]
+        case [manifest]:
+            return ["data=manifest", f"data.path={manifest}", *settings]
+        case [_, _, *_]:
+            raise UserError(f"Give one folder or manifest, not {a_few(paths)}.")
+    if not any(setting.startswith(("data=", "experiment=")) for setting in settings):
+        raise UserError(
+            "Name the clips: a folder of label folders, a manifest, or a corpus as in data=berlin."
+        )
+    return settings

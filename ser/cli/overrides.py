@@ -1,11 +1,9 @@
 """Users' paths and labels, quoted so that Hydra takes them as the text that they are."""
 
-import os
 import re
 from collections.abc import Callable
-from pathlib import Path
 
-from ser.errors import UserError, a_few
+from ser.errors import UserError
 
 _ITEM = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,:]*?))\s*([,:]|$)""")
 
@@ -73,19 +71,3 @@ def literal(argument: str) -> str:
     key, equals, value = argument.partition("=")
     convert = LITERAL.get(key.lstrip("+"))
     return f"{key}={convert(value)}" if equals and convert else argument
-
-
-def with_paths(words: list[str]) -> list[str]:
-    """A path is short for the settings of a folder or a manifest."""
-    paths = [word for word in words if os.path.exists(word) or not re.match(r"~\w|[+~]*[\w.@/]+=", word)]  # noqa: PTH110
-    if len(paths) > 1:
-        raise UserError(f"Give one folder or manifest, not {a_few(paths)}.")
-    settings = [word for word in words if word not in paths]
-    if not paths:
-        return settings
-    source = (
-        ["data=folder", f"data.root={paths[0]}"]
-        if Path(paths[0]).is_dir()
-        else ["data=manifest", f"data.path={paths[0]}"]
-    )
-    return source + settings

@@ -6,10 +6,10 @@ import unicodedata
 from itertools import product
 from typing import Any
 
-from ser.audio import SUFFIXES
-from ser.data.table import BLANKS, SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table
+from ser.data.table import BLANKS, SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table, plain_number
 from ser.errors import UserError, unknown
 from ser.files import user_path
+from ser.inputs import SUFFIXES
 from ser.spreadsheet import from_csv, read_text
 
 COLUMNS = TEXT_COLUMNS + SEGMENT_COLUMNS
@@ -139,7 +139,7 @@ class Manifest(Source):
             if row["split"] not in ("train", "test"):
                 raise UserError(f"split is '{record['split']}', but must be train or test.")
         if "fold" in row:
-            row["fold"] = re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", row["fold"])
+            row["fold"] = plain_number(row["fold"])
         return row
 
 

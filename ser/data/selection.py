@@ -1,16 +1,15 @@
 """From the clips that a source lists to those that a run uses: labelled, read, and in the wanted subset."""
 
-import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ser.audio import LONGEST_CLIP_SECONDS, Recording, TooLong
-from ser.data.table import BLANKS, Clips, Source, counts, name_of, recordings
+from ser.audio import LONGEST_CLIP_SECONDS, Recording, Sound, TooLong
+from ser.data.table import BLANKS, Clips, Source, counts, name_of, plain_number, recordings
 from ser.errors import BadAudio, UserError, unknown
 from ser.progress import track
 from ser.recipes import digest
@@ -18,6 +17,14 @@ from ser.settings import Configured, Count, NonNegative, Positive, Seed
 from ser.threads import side_by_side
 
 GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": "male"}
+
+Listener = Callable[[Recording, Sound], None]  # called from several threads
+
+
+class Measurement(NamedTuple):
+    content: str = ""
+    seconds: float = 0.0
+    fault: str | None = None
 
 
 class Selection(Configured):
@@ -36,33 +43,19 @@ class Selection(Configured):
         on_bad: Literal["stop", "skip"] = "stop",
     ) -> None:
         self.label_map, self.emotions = dict(label_map or {}), emotions
-        self.seconds = (min_seconds or 0, max_seconds or np.inf)
-        self.sample, self.sample_per_gender, self.sample_seed = (
-            dict(sample or {}),
-            sample_per_gender,
-            sample_seed,
-        )
+        self.shortest, self.longest = min_seconds or 0, max_seconds or np.inf
+        self.sample = dict(sample or {})
+        self.sample_per_gender, self.sample_seed = sample_per_gender, sample_seed
         self.target, self.on_bad = target, on_bad
 
     def read(self, source: Source) -> Clips:
         """The usable clips, in the source's order. Bad ones stop the run, unless `on_bad` is "skip"."""
-        listed = source.clips()
-        notes = list(listed.notes)
-        table = self._labelled(listed.table, notes)
-        table, bad = _measure(table, long_is_bad=self.seconds[1] > LONGEST_CLIP_SECONDS)
-        if bad and self.on_bad == "stop":
-            raise UserError(f"{describe_bad(bad)}\nFix or remove them, or set data.on_bad=skip.")
-        within = table["seconds"].between(*self.seconds)
-        if not within.all():
-            notes.append(f"Left out {(~within).sum()} clips outside data.min_seconds and data.max_seconds.")
-        table = self._sampled(table[within])
-        if self.target == "gender":
-            if (table["gender"] == "").any():
-                raise UserError("data.target=gender needs every clip's gender, as female or male.")
-            table = table.assign(label=table["gender"])
-        return Clips(table.reset_index(drop=True), notes, bad)
+        return self.measured(self.labelled(source))
 
-    def _labelled(self, table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    def labelled(self, source: Source) -> Clips:
+        """The clips that have a wanted label. No audio is read yet."""
+        listed = source.clips()
+        table, notes = listed.table, list(listed.notes)
         if unlabelled := (table["label"] == "").sum():
             notes.append(f"Left out {unlabelled} clips without a label.")
         table = table[table["label"] != ""]
@@ -86,7 +79,54 @@ class Selection(Configured):
             )
         for column in ("label", "speaker", "group", "fold"):
             _refuse_near_twins(column, table[column].unique())
-        return table
+        return Clips(table, notes)
+
+    def measured(self, clips: Clips, listen: Listener | None = None) -> Clips:
+        """Those of `labelled` that are usable and wanted. `listen` is handed the sound of each of them."""
+        notes = list(clips.notes)
+        # A sample is known only once all clips are read, and may be a small part of them.
+        table, bad = self._decoded(clips.table, None if self.sample else listen)
+        if bad and self.on_bad == "stop":
+            listing = Clips(table, bad=bad).describe_bad()
+            raise UserError(f"{listing}\nFix or remove them, or set data.on_bad=skip.")
+        within = table["seconds"].between(self.shortest, self.longest)
+        if not within.all():
+            notes.append(f"Left out {(~within).sum()} clips outside data.min_seconds and data.max_seconds.")
+        table = self._sampled(table[within])
+        if listen and self.sample:
+            table, _ = self._decoded(table, listen)
+        if self.target == "gender":
+            if (table["gender"] == "").any():
+                raise UserError("data.target=gender needs every clip's gender, as female or male.")
+            table = table.assign(label=table["gender"])
+        return Clips(table.reset_index(drop=True), notes, bad)
+
+    def _decoded(self, table: pd.DataFrame, listen: Listener | None) -> tuple[pd.DataFrame, dict[str, str]]:
+        """The good rows, with `content` and `seconds`, and what is wrong with the others."""
+        bad: dict[str, str] = {}
+
+        def measure(clip: Recording) -> Measurement:
+            try:
+                sound = clip.read()
+            except BadAudio as error:
+                if isinstance(error, TooLong) and self.longest <= LONGEST_CLIP_SECONDS:
+                    return Measurement("not read", np.inf)  # it is left out for its length
+                return Measurement(fault=str(error))
+            will_stop = bad and self.on_bad == "stop"
+            if listen and not will_stop and self.shortest <= sound.seconds <= self.longest:
+                listen(clip, sound)
+            return Measurement(sound.content, sound.seconds)
+
+        clips, found = recordings(table), []
+        measurements = track(side_by_side(measure, clips), len(clips), "Labelling" if listen else "Reading")
+        for clip, measurement in zip(clips, measurements, strict=True):
+            found.append(measurement)
+            if measurement.fault:
+                bad[name_of(clip)] = measurement.fault
+        table = table.assign(
+            content=[each.content for each in found], seconds=[each.seconds for each in found]
+        )
+        return table[table["content"] != ""], bad
 
     def _sampled(self, table: pd.DataFrame) -> pd.DataFrame:
         if not self.sample:
@@ -107,10 +147,6 @@ class Selection(Configured):
         return table.loc[sorted(chosen)].assign(drawn_from=digest(sorted(table["content"] + table["label"])))
 
 
-def describe_bad(bad: dict[str, str]) -> str:
-    return "\n".join([f"{len(bad)} clips cannot be used:", *(f"  {name} {why}" for name, why in bad.items())])
-
-
 def _as_spelt(setting: str, labels: Iterable[str], table: pd.DataFrame) -> list[str]:
     """Typed labels as the table has them: macOS stores an accent apart from its letter."""
     present = set(table["label"])
@@ -129,7 +165,7 @@ def _refuse_near_twins(column: str, names: Iterable[str]) -> None:
     spellings = defaultdict(list)
     for name in names:
         key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-        spellings[key if column == "label" else re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", key)].append(name)
+        spellings[key if column == "label" else plain_number(key)].append(name)
     for first, *others in spellings.values():
         if others:
             merge = (
@@ -139,25 +175,3 @@ def _refuse_near_twins(column: str, names: Iterable[str]) -> None:
                 f"The {column}s '{first}' and '{others[0]}' differ only in letter case or spelling. "
                 f"Give them one name or clearly different ones{merge}."
             )
-
-
-def _measure(table: pd.DataFrame, long_is_bad: bool) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Decode every clip: the good rows, with `content` and `seconds`, and what is wrong with the others."""
-    bad = {}
-
-    def measure(recording: Recording) -> tuple[str, float] | BadAudio:
-        try:
-            sound = recording.read()
-        except BadAudio as error:
-            unwanted = isinstance(error, TooLong) and not long_is_bad
-            return ("not read", np.inf) if unwanted else error.with_traceback(None)
-        return sound.content, sound.seconds
-
-    clips = recordings(table)
-    measured = []
-    for clip, result in zip(clips, track(side_by_side(measure, clips), len(clips), "Reading"), strict=True):
-        if isinstance(result, BadAudio):
-            bad[name_of(clip)] = str(result)
-        measured.append(("", 0.0) if isinstance(result, BadAudio) else result)
-    table = table.assign(content=[row[0] for row in measured], seconds=[row[1] for row in measured])
-    return table[table["content"] != ""], bad

@@ -1,5 +1,6 @@
 """The table of clips that every source becomes. Nothing downstream knows where it came from."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,6 +41,11 @@ def name_of(recording: Recording) -> str:
     return name if recording.channel is None else f"{name} [channel {recording.channel}]"
 
 
+def plain_number(cell: str) -> str:
+    """A whole number without the zeros that spreadsheets add, as in 03 or 3.0. Other text stays as it is."""
+    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", cell)
+
+
 def counts(column: pd.Series) -> str:
     """Such as "anger 31, fear 29"."""
     return ", ".join(f"{name} {count}" for name, count in sorted(column.value_counts().items()))
@@ -52,6 +58,14 @@ class Clips:
     table: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     bad: dict[str, str] = field(default_factory=dict)  # an unusable clip's name -> why
+
+    def describe_bad(self) -> str:
+        listed = [f"  {name} {why}" for name, why in self.bad.items()]
+        return "\n".join([f"{len(self.bad)} clips cannot be used:", *listed])
+
+    def messages(self) -> list[str]:
+        """The notes, and then the bad clips."""
+        return [*self.notes, self.describe_bad()] if self.bad else list(self.notes)
 
 
 class Source(Configured):

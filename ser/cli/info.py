@@ -1,0 +1,22 @@
+"""`ser info`. It does not import torch."""
+
+from argparse import Namespace
+
+from ser import modelfile
+from ser.evaluation.summary import describe_data
+
+
+def info(arguments: Namespace) -> int:
+    about = modelfile.read_info(arguments.model)
+    data, scores = about["data"], about["scores"]
+    band = "wide-band" if about["wide_band"] else "telephone-band"
+    lines = {
+        "labels": ", ".join(f"{label} ({data['labels'][label]} clips)" for label in about["labels"]),
+        "method": f"{about['method']}, with the head {about['head']}",
+        "trained on": f"{describe_data(data)}, {data['seconds'] / 60:.1f} minutes, {band}",
+        "score": f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy, over all held-out clips",
+        "protocol": about["protocol"]["description"],
+        "made by": f"ser {about['versions']['ser']}, run {about['run']}",
+    }
+    print("\n".join(f"{name:<11} {text}" for name, text in lines.items()))
+    return 0
