@@ -13,7 +13,12 @@ from ser.frames import Frames, Value
 from ser.parts import Feature, Part
 from ser.recipes import feature_digest
 
-PATIENCE_SECONDS = 120  # for a job that holds a clip but has stalled; one that dies frees it at once
+PATIENCE_SECONDS = 120  # for a job that holds a lock but has stalled; one that dies frees it at once
+
+
+def lock_name(content: str) -> str:
+    """Clips share 256 locks, so that these do not double the number of files."""
+    return content[:2]
 
 
 class FeatureCache:
@@ -21,18 +26,18 @@ class FeatureCache:
 
     def __init__(self, root: Path, feature: Feature, distortion: Part | None = None) -> None:
         digests = [feature_digest(part) for part in (feature, distortion) if part is not None]
-        key = all(digests) and "-".join(str(each)[:24] for each in digests)
-        self.folder = key and root / "features" / f"{feature.kind or 'own'}-{key}"
+        name = "-".join([feature.kind or "own", *(each[:24] for each in digests if each)])
+        # Code without a file, as in a notebook, has no digest, and its feature is not cached.
+        self.folder = root / "features" / name if all(digests) else None
         self.locks = root / "locks"
 
     @contextmanager
     def claim(self, content: str, wait: bool) -> Iterator[bool]:
-        """Whether this job is to compute the clip. False if another is at it, unless we `wait` for that."""
+        """Whether this job may compute the clips of this lock. Not if another holds it, unless we `wait`."""
         if not self.folder:
             yield True
             return
-        # Clips share 256 locks, so that these do not double the number of files.
-        lock, ours = FileLock(self.locks / self.folder.name / content[:2]), True
+        lock, ours = FileLock(self.locks / self.folder.name / lock_name(content)), True
         try:
             lock.acquire(timeout=PATIENCE_SECONDS if wait else 0)
         except Timeout:

@@ -1,5 +1,6 @@
 """The features of a table's clips, from the cache or else from the audio, a few waveforms at a time."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ser.audio import Recording
 from ser.augmentation import Distortion
-from ser.data.cache import FeatureCache
+from ser.data.cache import FeatureCache, lock_name
 from ser.data.table import name_of, recordings
 from ser.errors import BadAudio, UserError
 from ser.frames import Frames, Value, concatenate, split
@@ -20,6 +21,8 @@ from ser.progress import track
 from ser.threads import side_by_side
 
 GPU_BATCH_SECONDS = 120  # with padding; the torch front end holds several copies of 98 channels of it
+GPU_THREADS = 2  # one reads while the other computes
+CPU_LOT_CLIPS = 8  # at most: their waveforms are held until every feature has had them
 
 
 def read_wave(clip: Recording, content: str, distortion: Distortion | None) -> Tensor:
@@ -49,6 +52,7 @@ def extract(
     distinct = table.drop_duplicates("content").sort_values("seconds", ascending=False)
     clips = dict(zip(distinct["content"], recordings(distinct), strict=True))
     found: dict[str, dict[str, Value]] = {name: {} for name in features}
+    on_gpu = device.type == "cuda"
 
     def lacking(name: str, contents: Collection[str]) -> list[str]:
         """Those that are not in the cache either."""
@@ -58,43 +62,44 @@ def extract(
         return [content for content in contents if content not in found[name]]
 
     @torch.no_grad()
-    def compute(batch: list[str], wait: bool) -> bool:
-        """False if some of it was left to another job."""
+    def compute(name: str, batch: list[str], waves: list[Tensor]) -> None:
+        lengths = torch.tensor([len(wave) for wave in waves], device=device)
+        values = features[name](pad_sequence(waves, batch_first=True).to(device), lengths).to("cpu")
+        for content, value in zip(batch, split(values), strict=True):
+            if not (value.values if isinstance(value, Frames) else value).isfinite().all():
+                raise UserError(f"The feature '{name}' is not finite for {name_of(clips[content])}.")
+            caches[name].put(content, value)
+            found[name][content] = value
+
+    def complete(lot: list[str], wait: bool) -> bool:
+        """Compute what these clips lack, under one claim a feature. False if another job has some of it."""
         read = cache(lambda content: read_wave(clips[content], content, distortion))
-        for name, feature in features.items():
-            if all(content in found[name] for content in batch):
+        for name in features:
+            if all(content in found[name] for content in lot):
                 continue
-            with caches[name].claim(batch[0], wait) as ours:
-                if not ours or not (contents := lacking(name, batch)):
-                    continue
-                waves = list(map(read, contents))
-                lengths = torch.tensor([len(wave) for wave in waves], device=device)
-                values = feature(pad_sequence(waves, batch_first=True).to(device), lengths).to("cpu")
-                for content, value in zip(contents, split(values), strict=True):
-                    if not (value.values if isinstance(value, Frames) else value).isfinite().all():
-                        raise UserError(f"The feature '{name}' is not finite for {name_of(clips[content])}.")
-                    caches[name].put(content, value)
-                    found[name][content] = value
-        return all(content in values for values in found.values() for content in batch)
+            with caches[name].claim(lot[0], wait) as ours:
+                if ours and (contents := lacking(name, lot)):
+                    # On the CPU nothing is padded, so that not even rounding depends on other clips.
+                    for batch in [contents] if on_gpu else [[content] for content in contents]:
+                        compute(name, batch, list(map(read, batch)))
+        return all(content in values for values in found.values() for content in lot)
 
     for name, feature in features.items():
         feature.to(device).eval()
         caches[name].tidy()
     missing = {content for name in features for content in lacking(name, clips)}
-    # On the CPU a core takes one clip: nothing is padded, and not even rounding depends on other clips.
-    seconds, workers = (GPU_BATCH_SECONDS, 2) if device.type == "cuda" else (0, None)
 
     def finished() -> Iterator[str]:
-        # Batches are made of all clips, so that jobs agree on them however full the cache is.
-        pending = [batch for batch in _batches(distinct, seconds) if missing.intersection(batch)]
+        # Lots are made of all clips, so that jobs agree on them however full the cache is.
+        pending = [lot for lot in (_gpu_lots if on_gpu else _cpu_lots)(distinct) if missing.intersection(lot)]
         for wait in (False, True):
-            batches, pending = pending, []
-            outcomes = side_by_side(partial(compute, wait=wait), batches, workers)
-            for done, batch in zip(outcomes, batches, strict=True):
+            lots, pending = pending, []
+            outcomes = side_by_side(partial(complete, wait=wait), lots, GPU_THREADS if on_gpu else None)
+            for done, lot in zip(outcomes, lots, strict=True):
                 if done:
-                    yield from missing.intersection(batch)
+                    yield from missing.intersection(lot)
                 else:
-                    pending.append(batch)
+                    pending.append(lot)
 
     for _ in track(finished(), len(missing), "Features"):
         pass
@@ -103,10 +108,21 @@ def extract(
     }
 
 
-def _batches(longest_first: pd.DataFrame, padded_seconds: float) -> Iterator[list[str]]:
+def _cpu_lots(longest_first: pd.DataFrame) -> list[list[str]]:
+    """Clips that share a lock, which is slow to take. Neighbouring lots have different ones."""
+    lots, counts = defaultdict(list), Counter[str]()
+    for content in longest_first["content"]:
+        lock = lock_name(content)
+        lots[lock, counts[lock] // CPU_LOT_CLIPS].append(content)
+        counts[lock] += 1
+    return list(lots.values())
+
+
+def _gpu_lots(longest_first: pd.DataFrame) -> Iterator[list[str]]:
+    """Clips of similar length, each lot one batch."""
     contents, seconds = list(longest_first["content"]), list(longest_first["seconds"])
     start = 0
     while start < len(contents):
-        size = max(1, int(padded_seconds / seconds[start]))
+        size = max(1, int(GPU_BATCH_SECONDS / seconds[start]))
         yield contents[start : start + size]
         start += size
