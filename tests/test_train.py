@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import soundfile
+from hydra.core.config_store import ConfigStore
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
@@ -220,6 +221,18 @@ def test_every_experiment_composes():
         source, _ = data_parts(config["data"])
         assert build_method(config).heads and build("protocol", config["protocol"])
         assert name not in pairs or name.startswith(source.name)
+
+
+def test_a_pair_can_be_named_by_a_users_file_or_a_pattern(tmp_path, monkeypatch):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "mine.yaml").write_text("# @package _global_\ndefaults: [urdu_vq]\n")
+    store = ConfigStore.instance()
+    monkeypatch.setitem(store.repo, "experiment", {})
+    shown = ser_command("train", "--config-dir", tmp_path, "experiment=mine", "--cfg", "job").succeeded()
+    assert "corpora.URDU" in shown.out
+    monkeypatch.setitem(store.repo, "experiment", {})
+    Catalogue().register(["experiment=glob(urdu_*)"])
+    assert "urdu_vq.yaml" in store.list("experiment")
 
 
 @settings(max_examples=6, derandomize=True, database=None, deadline=None)

@@ -1,6 +1,8 @@
 """The `ser` command. Each subcommand imports what it needs, so that the others start fast."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -89,6 +91,7 @@ def _plot_options(plot: argparse.ArgumentParser) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status. A user's mistake is one message, without a traceback."""
     argv = list(sys.argv[1:] if argv is None else argv)
+    atexit.register(gc.freeze)  # or Python spends a second of its exit on collecting the libraries
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label in a script that the terminal lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -15,10 +15,8 @@ from omegaconf.errors import OmegaConfBaseException
 from ser.cli.overrides import literal
 from ser.errors import UserError, unknown
 
-_PACKAGE = Path(__file__).parent.parent
-CONF = (
-    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-)  # installed, or a checkout
+_INSTALLED, _CHECKOUT = (folder / "conf" for folder in Path(__file__).parents[1:3])
+CONF = _INSTALLED if _INSTALLED.is_dir() else _CHECKOUT
 GROUPS = ("data", "method", "protocol", "trainer", "logger", "launcher", "experiment")
 LISTED = {"head": "heads", "distortion": "augment"}  # groups that a run takes several of, by this setting
 
@@ -37,16 +35,23 @@ class Catalogue:
             for path in sorted((folder / group).rglob("*.yaml"))
         }
 
-    def register(self) -> None:
-        """Store `experiment=<data>_<method>` for every pair, and all heads' and distortions' settings."""
+    def register(self, arguments: Sequence[str]) -> None:
+        """Store the experiments `<data>_<method>`, and all heads' and distortions' settings."""
         store = ConfigStore.instance()
-        for name, (data, method) in self.pairs.items():
+        for name in self._reachable_pairs(" ".join(arguments)):
+            data, method = self.pairs[name]
             defaults = [{"override /data": data}, {"override /method": method}]
             store.store(name, {"defaults": defaults}, group="experiment", package="_global_")
         listed = [{f"{group}@{group}.{name}": name} for group in LISTED for name in self.files(group)]
         store.store("listed", {"defaults": listed})
         OmegaConf.register_new_resolver("workers", _workers, replace=True)
         OmegaConf.register_new_resolver("slurm", _slurm, replace=True)
+
+    def _reachable_pairs(self, command: str) -> list[str]:
+        """Hydra copies its whole store for each composition, so it gets only the pairs that may be used."""
+        # A user's own files, Hydra's options and settings, and functions such as glob(*) may name any.
+        any_pair = len(self.folders) > 1 or re.search(r"(^| )-|hydra|\(", command)
+        return [name for name in self.pairs if any_pair or name in command]
 
     def check(self, overrides: Sequence[str], sweep: bool) -> None:
         """Refuse unknown names, and the forms of which Hydra would silently run only a part."""
@@ -59,19 +64,21 @@ class Catalogue:
                 raise UserError(f"To train on that, write: data={setting}={override}")
             if group in LISTED:
                 raise UserError(f"These are chosen as a list: '{LISTED[group]}=[{value}]'.")
-            if group not in GROUPS or "(" in value:  # a function such as glob(*) is Hydra's to read
-                continue
-            names = [name.strip(" '\"").removesuffix(".yaml") for name in value.strip("[]").split(",")]
-            if value.startswith("[") or (len(names) > 1 and not sweep):
-                raise UserError(f"A run has one {group}. To run each of them: -m {group}={','.join(names)}")
-            if group == "launcher" and len(names) > 1:
-                raise UserError("A sweep has one launcher.")
-            files = self.files(group)
-            for name in names:
-                if name not in files and not (group == "experiment" and name in (*self.pairs, "null")):
-                    raise self._unknown(group, name)
-                if len(names) > 1 and name in files and "MULTIRUN" in files[name].read_text("utf-8"):
-                    raise UserError(f"{group}={name} is a sweep itself, so run it with a command of its own.")
+            if group in GROUPS and "(" not in value:  # a function such as glob(*) is Hydra's to read
+                self._check_choice(group, value, sweep)
+
+    def _check_choice(self, group: str, value: str, sweep: bool) -> None:
+        names = [name.strip(" '\"").removesuffix(".yaml") for name in value.strip("[]").split(",")]
+        several, files = len(names) > 1, self.files(group)
+        if value.startswith("[") or (several and not sweep):
+            raise UserError(f"A run has one {group}. To run each of them: -m {group}={','.join(names)}")
+        if group == "launcher" and several:
+            raise UserError("A sweep has one launcher.")
+        for name in names:
+            if name not in files and not (group == "experiment" and name in (*self.pairs, "null")):
+                raise self._unknown(group, name)
+            if several and name in files and "MULTIRUN" in files[name].read_text("utf-8"):
+                raise UserError(f"{group}={name} is a sweep itself, so run it with a command of its own.")
 
     def _unknown(self, group: str, name: str) -> UserError:
         error = unknown(group, name, self.files(group))
@@ -117,11 +124,9 @@ def _where_set(match: re.Match[str]) -> str:
     group, _, key = match[1].partition(".")
     files = Catalogue().files(group) if group in ("data", "protocol") else {}
     owners = [f"{group}={name}" for name, path in files.items() if key in OmegaConf.load(path)]
-    return (
-        f" It is a setting of {', '.join(owners)}."
-        if owners
-        else " There is no such setting: --help lists them."
-    )
+    if owners:
+        return f" It is a setting of {', '.join(owners)}."
+    return " There is no such setting: --help lists them."
 
 
 def _first_cause(error: BaseException) -> BaseException:
@@ -138,7 +143,7 @@ def plain(config: DictConfig) -> dict[str, Any]:
 def compose(overrides: Sequence[str]) -> dict[str, Any]:
     """The configuration that `ser train` would run with these arguments."""
     catalogue = Catalogue()
-    catalogue.register()
+    catalogue.register(overrides)
     catalogue.check(overrides, sweep=False)
     with short_errors(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         return plain(hydra.compose("config", [literal(override) for override in overrides]))

@@ -28,7 +28,7 @@ def train(arguments: Sequence[str]) -> int:
     parser.add_argument("--multirun", "-m", action="store_true")
     flags, overrides = parser.parse_known_args(arguments)
     catalogue = Catalogue(flags.config_dir)
-    catalogue.register()
+    catalogue.register(overrides)
     catalogue.check(overrides, flags.multirun or any(each.startswith(SWEEPS_ITSELF) for each in overrides))
     sweep, faults = Sweep(), list[str]()
     OmegaConf.register_new_resolver("sweep_folder", sweep.begin, replace=True)
@@ -48,8 +48,9 @@ def train(arguments: Sequence[str]) -> int:
 
     # Hydra reads `sys.argv`, and hands errors on only when asked for them in full. It also wants all
     # overrides in one stretch. A job on another node must find the modules that this process finds.
-    options = ["--multirun"] * flags.multirun
-    options += ["--config-dir", str(flags.config_dir)] * bool(flags.config_dir)
+    options = ["--multirun"] if flags.multirun else []
+    if flags.config_dir:
+        options += ["--config-dir", str(flags.config_dir)]
     argv = [sys.argv[0], *options, *map(literal, overrides)]
     environment = {"HYDRA_FULL_ERROR": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     try:
