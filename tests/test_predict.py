@@ -126,15 +126,15 @@ def test_memory_does_not_grow_with_the_files(model, voices):
     assert peak(150) < peak(15) + 30 * Path(voices["path"][0]).stat().st_size * 2
 
 
-def test_predict_imports_no_training_library(path, voices):
+@pytest.mark.parametrize("command", ["predict", "info"])
+def test_applying_a_model_imports_no_training_library(command, path, voices):
+    arguments, also = ([voices["path"][0]], "") if command == "predict" else ([], "'torch'")
     script = (
         "import sys; from ser.cli import main; status = main(sys.argv[1:]);"
-        "heavy = {'pytorch_lightning', 'hydra', 'wandb', 'sklearn', 'pandas'} & set(sys.modules);"
+        f"heavy = {{'pytorch_lightning', 'hydra', 'wandb', 'sklearn', 'pandas', {also}}} & set(sys.modules);"
         "sys.exit(status or str(heavy or '') or 0)"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", script, "predict", path, voices["path"][0]], capture_output=True
-    )
+    done = subprocess.run([sys.executable, "-c", script, command, path, *arguments], capture_output=True)
     assert done.returncode == 0, done.stderr
 
 
