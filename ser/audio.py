@@ -19,6 +19,7 @@ LOWEST_RATE, HIGHEST_RATE = 4_000, 768_000
 MOST_CHANNELS = 256
 SILENCE = 1e-4  # peak to peak: three steps of 16-bit audio, so dither counts as silence
 IDLE_LINE = 2e-3  # peak to peak: what telephone codecs make of silence
+GSM_BLOCK = 320  # samples: libsndfile may end a GSM WAV with one of junk, so the end cannot break a silence
 END_SLACK_SECONDS = 0.1  # annotation tools round a file's end up
 
 
@@ -72,7 +73,8 @@ class Recording:
             if sum(map(len, pieces)) > LONGEST_CLIP_SECONDS * piece.rate:
                 raise TooLong
         sound = Sound(np.concatenate(pieces), piece.rate)
-        swing = np.ptp(sound.samples)
+        has_body = len(sound.samples) > 4 * GSM_BLOCK
+        swing = np.ptp(sound.samples[:-GSM_BLOCK] if has_body else sound.samples)
         if swing < SILENCE or (swing < IDLE_LINE and not has_speech(sound.wave())):
             raise BadAudio("is silent")
         return sound

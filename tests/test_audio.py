@@ -149,6 +149,14 @@ def test_bad_audio_has_a_reason(tmp_path, content, reason):
         Recording(path).read()
 
 
+@pytest.mark.parametrize("blocks", [25, 26])
+def test_a_silent_gsm_wav_is_silent(tmp_path, blocks):
+    """After an odd number of blocks, libsndfile decodes the padding byte as one more."""
+    soundfile.write(tmp_path / "a.wav", np.zeros(320 * blocks), 8_000, "GSM610")
+    with pytest.raises(BadAudio, match="is silent"):
+        Recording(tmp_path / "a.wav").read()
+
+
 @pytest.mark.parametrize(
     ("name", "codec"), [("a.wav", "pcm_s16le"), ("a.m4a", "alac"), ("a.mp3", "libmp3lame")]
 )
