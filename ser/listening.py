@@ -7,6 +7,8 @@ import numpy as np
 from ser import SAMPLE_RATE
 
 FRAME = 512  # 32 ms
+TAPER = np.blackman(FRAME).astype(np.float32)
+POWER_SCALE = 2 / (FRAME * np.square(TAPER).sum())
 FREQUENCIES = np.fft.rfftfreq(FRAME, 1 / SAMPLE_RATE)
 VOICE_BAND = (FREQUENCIES >= 200) & (FREQUENCIES <= 3400)
 ABOVE_TELEPHONE = FREQUENCIES >= 4400
@@ -32,8 +34,7 @@ def windows(pieces: Iterable[np.ndarray], size: int, hop: int) -> Iterator[tuple
 def _powers(wave: np.ndarray) -> np.ndarray:
     """(frames, frequencies), scaled so that a frame's sum is its mean square."""
     frames = wave[: len(wave) // FRAME * FRAME].reshape(-1, FRAME)
-    window = np.blackman(FRAME).astype(np.float32)
-    return np.abs(np.fft.rfft(frames * window)) ** 2 * (2 / (FRAME * np.square(window).sum()))
+    return np.abs(np.fft.rfft(frames * TAPER)) ** 2 * POWER_SCALE
 
 
 def has_speech(wave: np.ndarray) -> bool:

@@ -43,9 +43,9 @@ class Configured:
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         signature = _signature(cls.__init__)
         parameters = signature.parameters
-        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
-            for name in kwargs.keys() - parameters.keys():
-                raise unknown(f"{cls.__name__} setting", name, parameters)
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        if not takes_any and (strange := kwargs.keys() - parameters.keys()):
+            raise unknown(f"{cls.__name__} setting", min(strange), parameters)
         # Partial, because copying and unpickling call this with no arguments.
         arguments = signature.bind_partial(*args, **kwargs)
         arguments.apply_defaults()

@@ -36,9 +36,8 @@ def build(where: str, config: Any, expected: type = object) -> Any:
 def data_parts(data: Mapping[str, Any]) -> tuple[Source, Selection]:
     source = {key: value for key, value in data.items() if key not in SELECTION and key != "name"}
     selection = {key: value for key, value in data.items() if key in SELECTION}
-    return build("data", source, Source), build(
-        "data", {"_target_": "ser.data.selection.Selection", **selection}
-    )
+    selection["_target_"] = "ser.data.selection.Selection"
+    return build("data", source, Source), build("data", selection)
 
 
 def names_from(where: str, value: Any, valid: Mapping[str, Any], what: str) -> list[str]:

@@ -16,6 +16,7 @@ from ser.data.selection import Selection
 from ser.data.table import Clips, Source
 from ser.errors import UserError, a_few
 from ser.evaluation.summary import class_table
+from ser.files import user_path
 from ser.model import Answer, Model, with_band_warning
 
 SETTING = re.compile(r"~\w|[+~]*[\w.@/]+=")
@@ -92,7 +93,7 @@ def _overrides(words: list[str]) -> list[str]:
     paths = [word for word in words if os.path.exists(word) or not SETTING.match(word)]  # noqa: PTH110
     settings = [word for word in words if word not in paths]
     match paths:
-        case [folder] if Path(folder).is_dir():
+        case [folder] if user_path(folder).is_dir():
             return ["data=folder", f"data.root={folder}", *settings]
         case [manifest]:
             return ["data=manifest", f"data.path={manifest}", *settings]

@@ -61,9 +61,7 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
         trainer=trainer,
         checkpoint_seconds=checked("trainer.checkpoint_seconds", checkpoint_seconds, NonNegative),
         dashboard=build("logger", config["logger"] | {"group": config["logger"].get("group") or sweep}),
-        # Each rank normalises its own share of a batch, so their number affects the results.
-        settings=_settings(config, method, names)
-        | {"trainer": trainer | ({"ranks": ranks.count} if ranks.count > 1 else {})},
+        settings=_settings(config, method, names, trainer, ranks),
         output_dir=user_path(str(output_dir or "runs")),
         output_is_parent=sweep is not None or not output_dir,
         overwrite=checked("overwrite", config["overwrite"], bool),
@@ -81,7 +79,9 @@ def _check_distributed(method: Method) -> None:
         raise UserError("tune needs a single device: on GPUs, the ranks could choose different settings.")
 
 
-def _settings(config: dict[str, Any], method: Method, distortions: list[str]) -> dict[str, Any]:
+def _settings(
+    config: dict[str, Any], method: Method, distortions: list[str], trainer: dict[str, Any], ranks: Ranks
+) -> dict[str, Any]:
     """Those that affect the results."""
 
     def without(section: str, keys: set[str]) -> dict[str, Any]:
@@ -98,4 +98,6 @@ def _settings(config: dict[str, Any], method: Method, distortions: list[str]) ->
         "augment": list(method.augment),
         "distortion": {name: config["distortion"][name] for name in distortions},
         **{key: config[key] for key in ("test_distortion", "tune", "inner_folds", "seed")},
+        # Each rank normalises its own share of a batch, so their number affects the results.
+        "trainer": trainer | ({"ranks": ranks.count} if ranks.count > 1 else {}),
     }

@@ -1,6 +1,7 @@
 """The `method`, `heads`, `augment` and `tune` settings to a `Method`."""
 
 import copy
+import math
 from collections.abc import Mapping
 from itertools import product
 from typing import Any
@@ -77,15 +78,13 @@ def build_tuned(config: DictConfig) -> Method:
     if not (grid := checked("tune", settings["tune"] or {}, dict[str, list[Any]])):
         return build_method(settings)
     primary = build_method(settings).primary
-    count = 1
     for key, values in grid.items():
         if not (key == "augment" or key.startswith(("method.", f"head.{primary}."))) or not values:
             raise UserError(
                 f"tune cannot try '{key}'. It takes lists of values for augment, method.* "
                 f"and the primary head's settings, head.{primary}.*."
             )
-        count *= len(values)
-    if count > MOST_CANDIDATES:
+    if (count := math.prod(map(len, grid.values()))) > MOST_CANDIDATES:
         raise UserError(f"tune has {count} combinations, and takes up to {MOST_CANDIDATES}.")
     candidates, shared = [], dict[str, Feature]()
     for values in product(*grid.values()):

@@ -46,21 +46,13 @@ def _pairs(value: str, read: Callable[[str], str] = str) -> str:
     return f"[{','.join(f'[{key},{read(item)}]' for (key, _), (item, _) in zip(keys, values, strict=True))}]"
 
 
+TEXT_SETTINGS = (
+    *("data.root", "data.path", "data.name", "data.speaker_pattern", "protocol.root", "output_dir"),
+    *("method.encoder", "method.revision", "head.svm_tree.neutral"),
+    *("logger.project", "logger.entity", "logger.group"),
+)
 LITERAL: dict[str, Callable[[str], str]] = {
-    **dict.fromkeys(
-        (
-            "data.root",
-            "data.path",
-            "protocol.root",
-            "output_dir",
-            "data.speaker_pattern",
-            "data.name",
-            "method.encoder",
-            "method.revision",
-        ),
-        _text,
-    ),
-    **dict.fromkeys(("logger.project", "logger.entity", "logger.group", "head.svm_tree.neutral"), _text),
+    **dict.fromkeys(TEXT_SETTINGS, _text),
     **dict.fromkeys(("data.label_map", "data.columns"), _pairs),
     "data.sample": lambda value: _pairs(value, lambda count: count.strip("'")),
     "data.emotions": _labels,

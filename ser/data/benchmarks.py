@@ -60,16 +60,13 @@ class CrossCorpus(Protocol):
     def __init__(self, train: list[str], download: bool = True) -> None:
         if not train:
             raise UserError("Name the corpora to train on, as in 'protocol.train=[berlin,ravdess]'.")
-        for name in set(train) - CORPORA.keys():
-            raise unknown("corpus", name, CORPORA)
+        if strange := set(train) - CORPORA.keys():
+            raise unknown("corpus", min(strange), CORPORA)
         self.sources = {name: CORPORA[name](download=download) for name in sorted(set(train))}
 
     def gather(self, clips: Clips, selection: Selection) -> Clips:
-        tables, notes, bad = (
-            [clips.table.assign(side="test", split="", fold="")],
-            list(clips.notes),
-            clips.bad,
-        )
+        tables = [clips.table.assign(side="test", split="", fold="")]
+        notes, bad = list(clips.notes), clips.bad
         for name, source in self.sources.items():
             more = Selection(target=selection.target, on_bad=selection.on_bad).read(source)
             if clips.table["content"].isin(more.table["content"]).mean() > 0.5:

@@ -57,7 +57,8 @@ class Folder(Source):
         if unmatched:
             raise UserError(f"data.speaker_pattern finds no speaker in {a_few(unmatched)}.")
         passed_over = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common())
-        return Clips(make_table(rows), [f"Files that are not known as audio: {passed_over}."] * bool(others))
+        notes = [f"Files that are not known as audio: {passed_over}."] if others else []
+        return Clips(make_table(rows), notes)
 
     def _people(self, label: str, below: str) -> dict[str, str] | None:
         if self.pattern is None:

@@ -2,10 +2,11 @@
 
 import csv
 import re
-import unicodedata
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+from ser.data import times
 from ser.data.table import BLANKS, SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table, plain_number
 from ser.errors import UserError, unknown
 from ser.files import user_path
@@ -42,8 +43,8 @@ class Manifest(Source):
         if self.path.suffix.lower() in SUFFIXES:
             raise UserError(f"{self.path} is a recording, not a list of labelled clips. Try ser predict.")
         self.renamed = dict(columns or {})
-        for name in self.renamed.keys() - COLUMNS:
-            raise unknown("column for data.columns called", name, COLUMNS)
+        if strange := self.renamed.keys() - COLUMNS:
+            raise unknown("column for data.columns called", min(strange), COLUMNS)
         headings = {name: name for name in COLUMNS} | self.renamed
         self.headings = {name: _plain(heading) for name, heading in headings.items() if heading}
         self.required = {"path", "label"} | {name for name, heading in self.renamed.items() if heading}
@@ -52,14 +53,40 @@ class Manifest(Source):
 
     def clips(self) -> Clips:
         lines, top, delimiter = self._find_header()
-        header = [_plain(cell) for cell in lines[top]]
+        header = self._header(lines[top])
+        unused = self._unused(header)
+        records = dict(self._records(lines, top, header, delimiter))
+        if not records:
+            raise UserError(f"{self.path} lists no clips below its header.")
+        cells = [record.get(name, "") for record in records.values() for name in ("start", "end")]
+        mark, rows = times.decimal_mark(cells, delimiter), []
+        for number, record in records.items():
+            try:
+                rows.append(self._row(record, mark) if record["label"] else {"path": record["path"]})
+            except UserError as error:
+                raise UserError(f"{self.path}, row {number}: {error}") from None
+        notes = [f"These columns are not used: {', '.join(unused)}."] if unused else []
+        return Clips(make_table(rows), notes)
+
+    def _header(self, line: list[str]) -> list[str]:
+        header = [_plain(cell) for cell in line]
         while not header[-1]:
             header.pop()
         for heading in self.headings.values():
             if header.count(heading) > 1:
                 raise UserError(f"{self.path} has two columns called '{heading}'. Rename one.")
+        return header
+
+    def _records(
+        self, lines: list[list[str]], top: int, header: list[str], delimiter: str
+    ) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each row below the header: its number in a spreadsheet, and its cells by our column names."""
         places = {name: header.index(heading) for name, heading in self.headings.items() if heading in header}
-        unused, records = self._unused(header), {}
+
+        def lists_a_clip(text: str) -> bool:
+            parts = text.lower().split(delimiter)
+            return len(parts) >= len(header) and parts[places["path"]].strip().endswith(tuple(SUFFIXES))
+
         for number, line in enumerate(lines[top + 1 :], start=top + 2):
             cells = [cell.strip() for cell in line] + [""] * len(header)
             if not any(cells) or [_plain(cell) for cell in cells[: len(header)]] == header:
@@ -69,28 +96,15 @@ class Manifest(Source):
                     f"{self.path}, row {number}, has more cells than the header. "
                     f"Put quotes around a value that holds {delimiter!r}."
                 )
-            records[number] = {name: cells[place] for name, place in places.items()}
+            record = {name: cells[place] for name, place in places.items()}
             # A note may have several lines, but not ones that list clips.
-            later = [text.lower().split(delimiter) for cell in cells for text in cell.splitlines()[1:]]
-            if any(len(cell.splitlines()) > 1 for cell in records[number].values()) or any(
-                len(parts) >= len(header) and parts[places["path"]].strip().endswith(tuple(SUFFIXES))
-                for parts in later
-            ):
+            hides_rows = any(lists_a_clip(text) for cell in cells for text in cell.splitlines()[1:])
+            if hides_rows or any(len(cell.splitlines()) > 1 for cell in record.values()):
                 raise UserError(
                     f"{self.path}, row {number}, runs over several lines. "
                     "Look for a quotation mark that is not closed."
                 )
-        times = [record.get(name, "") for record in records.values() for name in ("start", "end")]
-        mark = _decimal_mark(times, delimiter)
-        rows = []
-        for number, record in records.items():
-            try:
-                rows.append(self._row(record, mark) if record["label"] else {"path": record["path"]})
-            except UserError as error:
-                raise UserError(f"{self.path}, row {number}: {error}") from None
-        if not rows:
-            raise UserError(f"{self.path} lists no clips below its header.")
-        return Clips(make_table(rows), [f"These columns are not used: {', '.join(unused)}."] * bool(unused))
+            yield number, record
 
     def _unused(self, header: list[str]) -> list[str]:
         unused = [heading for heading in header if heading and heading not in self.headings.values()]
@@ -129,7 +143,7 @@ class Manifest(Source):
             raise UserError(f"the label '{row['label']}' has no path.")
         row["path"] = self.path.parent / user_path(row["path"].replace("\\", "/"))
         for name in row.keys() & {"start", "end"}:
-            row[name] = _seconds(name, row[name], decimal_mark)
+            row[name] = times.seconds(name, row[name], decimal_mark)
         if row.get("end", float("inf")) <= row.get("start", 0):
             raise UserError(f"end ({record['end']}) is not after start ({record.get('start') or 0}).")
         if "channel" in row:
@@ -149,32 +163,3 @@ def _channel(cell: str) -> int:
     if cell.lower() in SIDES:
         return SIDES[cell.lower()]
     raise UserError(f"channel is '{cell}', but must be left, right or a number from 0.")
-
-
-def _decimal_mark(cells: list[str], delimiter: str) -> str | None:
-    """The mark that the file's times use, or None if they could be read either way."""
-    # "1,234" may be a thousand or a fraction; "1,5", "0,250" and "1.234,5" show the mark.
-    telling = (cell for cell in cells if not re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell))
-    marks = {match[1] for cell in telling if (match := re.search(r"([.,])\d+$", cell))}
-    if marks:
-        return marks.pop() if len(marks) == 1 else None
-    if any("," in cell for cell in cells):
-        return "," if delimiter == ";" and not any("." in cell for cell in cells) else None
-    return "."
-
-
-def _seconds(name: str, cell: str, decimal_mark: str | None) -> float:
-    """Reads 83.5, 83,5 and 1:23.5."""
-    text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", unicodedata.normalize("NFKC", cell))
-    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
-        if decimal_mark is None:
-            raise UserError(
-                f"{name} is '{cell}', which may be a fraction or thousands. Write times as 1234.5."
-            )
-        text = text if decimal_mark in text else re.sub("[.,]", "", text)
-    text = re.sub(r"^(\d{1,3})([.,])(\d{3})(?!\2)(?=[.,]\d+$)", r"\1\3", text).replace(",", ".")
-    match = re.fullmatch(r"(?:(?:(\d+):)?(\d+):)?\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d\d?)?)\s*s?", text)
-    if match is None:
-        raise UserError(f"{name} is '{cell}', but must be a time such as 83.5 (seconds) or 1:23.5.")
-    hours, minutes, seconds = (float(part or 0) for part in match.groups())
-    return 3600 * hours + 60 * minutes + seconds

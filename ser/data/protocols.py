@@ -231,7 +231,5 @@ def given_folds(
         copies |= train & np.isin(np.arange(len(table)), pairs[:, test.to_numpy()[pairs].any(axis=0)])
         withheld += copies.sum()
         folds.append(Fold(fold, np.flatnonzero(train & ~copies), np.flatnonzero(test)))
-    notes = (
-        [f"{withheld} clips that copy or overlap a test clip were kept out of training."] if withheld else []
-    )
-    return Split(name, words, folds, notes)
+    note = f"{withheld} clips that copy or overlap a test clip were kept out of training."
+    return Split(name, words, folds, [note] if withheld else [])
