@@ -236,3 +236,11 @@ def test_a_lost_job_ends_with_its_array_but_not_with_the_controller(slurm_says, 
     for queue, status, done in [(r"7\n12\n", 0, False), ("", 1, False), (r"7\n", 0, True)]:
         slurm_says("squeue", queue, status)
         assert slurm.QueueWatcher().is_done("12_3") == done
+
+
+def test_a_users_own_filter_hides_no_waiting_job(slurm_says, tmp_path, monkeypatch):
+    monkeypatch.setattr(slurm, "POLL_SECONDS", -1)
+    monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
+    slurm_says("squeue", "")
+    (tmp_path / "squeue").write_text('#!/bin/sh\n[ -n "$SQUEUE_STATES" ] || echo 12\n')
+    assert not slurm.QueueWatcher().is_done("12_3")

@@ -1,6 +1,7 @@
 """What to ask of a Slurm partition by default, and how to tell that its jobs have ended."""
 
 import getpass
+import os
 import re
 import shutil
 import subprocess
@@ -25,13 +26,18 @@ class Partition(NamedTuple):
     minutes: int | None
 
 
+def _ask(command: str, *options: str) -> subprocess.CompletedProcess[str]:
+    # Without the user's default filters: under SQUEUE_STATES=RUNNING, a waiting job would seem lost.
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(("SINFO_", "SQUEUE_"))}
+    arguments = [command, "--noheader", "--all", *options]
+    return subprocess.run(arguments, capture_output=True, text=True, env=plain)
+
+
 @cache
 def partition(name: str | None) -> Partition:
     if not shutil.which("sinfo"):
         raise UserError("launcher=slurm needs Slurm's commands, which are not here. Try launcher=local.")
-    answer = subprocess.run(
-        ["sinfo", "--noheader", "--exact", "--all", "--format=%P|%c|%l|%G"], capture_output=True, text=True
-    )
+    answer = _ask("sinfo", "--exact", "--format=%P|%c|%l|%G")
     if answer.returncode:
         raise UserError(f"Slurm does not answer: {answer.stderr.strip()}")
     rows = [line.split("|") for line in answer.stdout.splitlines()]
@@ -77,12 +83,9 @@ class QueueWatcher(SlurmInfoWatcher):
 
     def is_done(self, job_id: str, mode: str = "standard") -> bool:
         if time.monotonic() - self.asked_at > POLL_SECONDS:
-            command = ["squeue", "--noheader", "--all", f"--user={getpass.getuser()}", "--format=%F"]
-            answer = subprocess.run(command, capture_output=True, text=True)
-            self.asked_at, self.queued = (
-                time.monotonic(),
-                None if answer.returncode else answer.stdout.split(),
-            )
+            answer = _ask("squeue", f"--user={getpass.getuser()}", "--format=%F")
+            self.asked_at = time.monotonic()
+            self.queued = None if answer.returncode else answer.stdout.split()
         return self.queued is not None and job_id.partition("_")[0] not in self.queued
 
     def get_info(self, job_id: str, mode: str = "standard") -> dict[str, str]:
