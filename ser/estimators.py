@@ -1,6 +1,6 @@
 """The features and the gamma head as scikit-learn estimators, for notebooks."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ser import SAMPLE_RATE
 from ser.audio import Recording
 from ser.errors import BadAudio, UserError
 from ser.features import Entropies, SpectroTemporalModulation
@@ -28,7 +29,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
     """
 
     def __init__(
-        self, low: float = 75, high: float = 7000, features: Iterable[Feature] | None = None
+        self, low: float = 75, high: float = 7000, features: Sequence[Feature] | None = None
     ) -> None:
         self.low, self.high, self.features = low, high, features
 
@@ -41,23 +42,39 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        if any(feature.gives == "frames" for feature in self.features or ()):
-            raise UserError("A feature that gives a sequence of frames has no fixed number of columns.")
-        modules: Iterable[torch.nn.Module] = self.features or [
-            torch.nn.Sequential(SpectroTemporalModulation(low=self.low, high=self.high), Log()),
-            Entropies(),
-        ]
+        modules = self._modules()
 
-        @torch.no_grad()
         def row(named: tuple[str, Recording]) -> np.ndarray:
             name, recording = named
             try:
-                waves = torch.tensor(recording.read().wave())[None]
+                return _columns(modules, recording.read().wave())
             except BadAudio as error:
                 raise UserError(f"{name} {error}.") from None
-            return torch.cat([module(waves).flatten() for module in modules]).numpy()
 
+        if getattr(X, "shape", ())[1:] == (1,):  # a table's one column, as `ColumnTransformer` hands it on
+            X = np.asarray(X)[:, 0]
         return np.stack(list(side_by_side(row, named_recordings(X))))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The columns are numbered. scikit-learn's `set_output` needs their names."""
+        width = len(_columns(self._modules(), np.zeros(SAMPLE_RATE, np.float32)))
+        return np.array([f"featuretransformer{number}" for number in range(width)], dtype=object)
+
+    def _modules(self) -> list[torch.nn.Module]:
+        if not self.features:
+            return [
+                torch.nn.Sequential(SpectroTemporalModulation(low=self.low, high=self.high), Log()),
+                Entropies(),
+            ]
+        if any(feature.gives == "frames" for feature in self.features):
+            raise UserError("A feature that gives a sequence of frames has no fixed number of columns.")
+        return [feature.eval() for feature in self.features]
+
+
+@torch.no_grad()
+def _columns(modules: list[torch.nn.Module], wave: np.ndarray) -> np.ndarray:
+    waves = torch.tensor(wave)[None]
+    return torch.cat([module(waves).flatten() for module in modules]).numpy()
 
 
 class GammaClassifier(ClassifierMixin, BaseEstimator):

@@ -15,6 +15,7 @@ import safetensors.torch
 import soundfile
 import soxr
 import torch
+from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
@@ -234,3 +235,10 @@ def test_the_estimators_make_a_pipeline(voices):
         pipeline, voices["path"], voices["label"], groups=voices["speaker"], cv=GroupKFold(2)
     )
     assert scores.mean() > 0.5
+
+
+def test_the_transformer_takes_a_column_and_gives_a_table(voices):
+    columns = make_column_transformer((FeatureTransformer(), ["path"])).set_output(transform="pandas")
+    table = columns.fit_transform(voices[5:8])
+    assert list(table.index) == [5, 6, 7]
+    np.testing.assert_array_equal(table, FeatureTransformer().transform(voices["path"][5:8]))
