@@ -1,6 +1,7 @@
 """A researcher's own package and config folder, taken from the contributor's page."""
 
 import re
+import shutil
 import sys
 
 import pytest
@@ -23,7 +24,7 @@ def lab(tmp_path, monkeypatch):
 
 
 def forget():
-    for name in ("lab", "lab.parts"):
+    for name in ("lab", "lab.parts", "lab.corpora"):
         sys.modules.pop(name, None)
 
 
@@ -43,6 +44,19 @@ def test_own_parts_run_beside_ours_and_load_only_if_allowed(lab, voices):
     assert "lab.parts" not in sys.modules
     allowed = [f"lab.parts.{name}" for name in ("BandLevels", "Centre", "NearestMean")]
     assert ser.load(model, allow=allowed).predict(voices["path"][0])["prediction"][0] == "anger"
+
+
+def test_an_own_corpus_is_found_by_its_file_names(lab, voices, monkeypatch):
+    monkeypatch.setenv("SER_DATA", str(lab))
+    (lab / "studio" / "day 1").mkdir(parents=True)
+    for take, clip in enumerate(voices.itertuples()):
+        name = f"{clip.gender[0]}{clip.speaker[-1]}_{clip.label[:3]}_{take}.wav"
+        shutil.copy(clip.path, lab / "studio" / "day 1" / name)
+    own = ["--config-dir", "lab/conf", "experiment=studio_bands", "output_dir=run"]
+    ser_command("train", *own, *QUICK).succeeded()
+    data = results_of(lab / "run")["data"]
+    assert (data["name"], data["speakers"], data["notes"]) == ("studio", 4, [])
+    assert data["labels"] == voices["label"].value_counts().to_dict()
 
 
 def test_an_edited_feature_is_recomputed(lab):
