@@ -123,7 +123,9 @@ class Recording:
 
 def _from_array(array: Any, rate: int) -> Iterator[Block]:
     """Takes (samples,), (samples, channels) or (channels, samples); integers are full-scale PCM."""
-    samples = np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
+    if hasattr(array, "detach"):  # a tensor, perhaps of a type that numpy lacks
+        array = (array.float() if array.is_floating_point() else array).detach().cpu()
+    samples = np.asarray(array)
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu":
         raise BadAudio(f"must hold numbers in one or two dimensions, not {samples.dtype} {samples.shape}")
     if samples.size == 0:

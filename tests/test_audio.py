@@ -196,6 +196,11 @@ def test_arrays_in_any_layout_equal_the_file(tmp_path):
         assert Recording((array, 44_100)).read().content == Recording(path).read().content
 
 
+def test_a_bfloat16_tensor_is_read():
+    wave = torch.tensor(chord(16_000)).bfloat16()
+    np.testing.assert_array_equal(Recording((wave, 16_000)).read().wave(), wave.float())
+
+
 def test_resampling_lets_no_alias_through():
     tone = np.sin(2 * np.pi * 8_600 * np.arange(48_000) / 48_000)
     assert np.abs(Recording((tone, 48_000)).read().wave()[999:-999]).max() < 1e-4
