@@ -70,10 +70,17 @@ def _runs_past(path: Path, declared_end: int) -> bool:
 
 def _refuse_if_cut(sound: soundfile.SoundFile, path: Path) -> None:
     """libsndfile reads a cut file without complaint, and says so only in its log."""
-    sizes = re.search(r"(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", sound.extra_info)
+    log, shortfall = sound.extra_info, r" *: (\d+) \(should be (\d+)\)"
+    # The whole file's size is second best, as it may lack only a tag. Long tags push the data out of the log.
+    sized_whole = sound.format in ("RF64", "W64") or (
+        sound.format in ("WAV", "WAVEX") and "\ndata :" not in log
+    )
+    sizes = re.search(
+        ("(?:RIFF|riff|Riff size)" if sized_whole else "(?:data|SSND|Data Size)") + shortfall, log
+    )
     if sizes and int(sizes[2]) + HEADER_SLACK_BYTES < int(sizes[1]) < UNKNOWN_WAV_SIZE:
         raise BadAudio(TRUNCATED)
-    has_junk = re.search("Junk after the last page|File ended unexpectedly", sound.extra_info)
+    has_junk = re.search("Junk after the last page|File ended unexpectedly", log)
     if has_junk and not path.read_bytes()[-128:].startswith(b"TAG"):
         raise BadAudio(TRUNCATED)
 

@@ -81,6 +81,18 @@ def test_truncation_is_noticed(tmp_path, name, codec, kept):
         Recording(path).read()
 
 
+@pytest.mark.parametrize(("container", "tag_length"), [("RF64", 1), ("W64", 0), ("WAV", 1), ("WAV", 800)])
+def test_truncation_is_noticed_in_each_kind_of_wav(tmp_path, container, tag_length):
+    with soundfile.SoundFile(path := tmp_path / "a.wav", "w", 16_000, 1, format=container) as file:
+        if tag_length:
+            file.title = file.artist = file.comment = "x" * tag_length
+        file.write(chord(16_000))
+    assert_is_the_chord(Recording(path).read().wave())
+    path.write_bytes(path.read_bytes()[:-9_000])
+    with pytest.raises(BadAudio, match="truncated"):
+        Recording(path).read()
+
+
 @pytest.mark.parametrize(
     ("name", "codec", "tail"),
     [
