@@ -44,7 +44,7 @@ def evaluate(arguments: Namespace) -> int:
     )
     new = table[~table["content"].isin(model.trained_on)]
     seen = len(table) - len(new)
-    scores = score(table) | {"clips": len(table), "trained_on": seen}
+    scores: dict[str, Any] = score(table) | {"clips": len(table), "trained_on": seen}
     if seen:
         notes.append(
             f"The model was trained on {seen} of these {len(table)} clips, so this score flatters it."
