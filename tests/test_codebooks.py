@@ -55,6 +55,12 @@ def test_fewer_distinct_points_than_words_are_kept_exactly(values):
     torch.testing.assert_close(words[nearest(points, words)[1]], points)
 
 
+def test_the_first_of_equally_near_centres_wins():
+    rows, centres = (3 * noise(20_000, 2)).round(), (2 * noise(16, 2, seed=1)).round()
+    expected = (rows[:, None] - centres).square().sum(dim=2).min(dim=1)
+    torch.testing.assert_close(nearest(rows.requires_grad_(), centres), tuple(expected), atol=0, rtol=0)
+
+
 def test_words_on_a_line_keep_their_order_and_spacing():
     places = torch.tensor([-2.0, 0.0, 1.0, 5.0])
     for direction in ([0.6, 0.8], [-0.6, 0.8]):

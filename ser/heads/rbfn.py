@@ -57,7 +57,7 @@ def fit_outputs(
     """Weights (classes, units) and biases (classes,) by class-balanced least squares on one-hot labels."""
     units, classes = len(centres), len(rows.classes)
     moments = inputs.new_zeros(units + 1, units + 1 + classes, dtype=torch.float64)
-    split = partial(pieces, centres=units + 1)
+    split = partial(pieces, width=units + 1)
     for piece, labels, weights in zip(split(inputs), split(rows.labels), split(rows.weights), strict=True):
         design = F.pad(gaussians(piece, centres, spread).double(), (0, 1), value=1)
         moments += (design.T * weights) @ torch.cat([design, F.one_hot(labels, classes)], dim=1)

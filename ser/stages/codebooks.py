@@ -20,39 +20,40 @@ def lbg(
     """A codebook (size, width) for `points` (points, width), and the distortion at every iteration."""
     deviation, mean = torch.std_mean(points, dim=0, correction=0)
     points = points - mean  # distances come from dot products, which cancel far from the origin
+    # Made once, for every iteration. Sums run in double precision, and fastest along a column's own memory.
+    norms, columns = points.square().sum(dim=1), points.T.double().contiguous()
     words = points.new_zeros(1, points.shape[1])
-    errors, cells = nearest(points, words)
+    errors, cells = nearest(points, words, norms)
     distortions = [float(errors.mean())]
     while len(words) < size:
         # The parent stays where it is, so that a split cannot raise the distortion.
-        worst = _cell_sums(errors[:, None], cells, len(words))[:, 0].argsort(descending=True, stable=True)
+        worst = _cell_sums(errors.double()[None], cells, len(words))[0].argsort(descending=True, stable=True)
         words = torch.cat([words, words[worst[: size - len(words)]] + split * deviation])
         split *= shrink
-        errors, cells = nearest(points, words)
+        errors, cells = nearest(points, words, norms)
         distortions.append(float(errors.mean()))
         for _ in range(iterations):
-            words = _centroids(points, cells, errors, len(words))
-            errors, cells = nearest(points, words)
+            words = _centroids(columns, cells, errors, len(words)).to(points.dtype)
+            errors, cells = nearest(points, words, norms)
             distortions.append(float(errors.mean()))
             if distortions[-2] - distortions[-1] <= threshold * distortions[-1]:
                 break
     return words + mean, distortions
 
 
-def _cell_sums(values: Tensor, cells: Tensor, size: int) -> Tensor:
-    """(points, width) -> (size, width), summed in double precision."""
-    sums = values.new_zeros(size, values.shape[1], dtype=torch.float64)
-    return sums.scatter_add_(0, cells[:, None].expand_as(values), values.double())
+def _cell_sums(columns: Tensor, cells: Tensor, size: int) -> Tensor:
+    """(width, points) -> (width, size)."""
+    return columns.new_zeros(len(columns), size).scatter_add_(1, cells.expand_as(columns), columns)
 
 
-def _centroids(points: Tensor, cells: Tensor, errors: Tensor, size: int) -> Tensor:
-    """(size, width): each cell's mean. Empty cells move to the points that are served worst."""
+def _centroids(columns: Tensor, cells: Tensor, errors: Tensor, size: int) -> Tensor:
+    """(width, points) -> (size, width): each cell's mean. Empty cells move to the points served worst."""
     counts = cells.bincount(minlength=size)
-    words = (_cell_sums(points, cells, size) / counts.clamp_min(1)[:, None]).to(points.dtype)
-    empty = (counts == 0).nonzero()[: len(points), 0]
+    words = _cell_sums(columns, cells, size) / counts.clamp_min(1)
+    empty = (counts == 0).nonzero()[: len(cells), 0]
     if len(empty):
-        words[empty] = points[errors.topk(len(empty)).indices]
-    return words
+        words[:, empty] = columns[:, errors.topk(len(empty)).indices]
+    return words.T.contiguous()
 
 
 def principal_projection(words: Tensor) -> Tensor:
