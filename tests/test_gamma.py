@@ -9,6 +9,8 @@ import torch
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
+from ser import distances
+from ser.heads import gamma
 from ser.heads.ecoc import BayesECOC, TreeECOC, dense_code
 from ser.heads.gamma import Gamma, GammaECOC
 from ser.parts import TrainingRows
@@ -129,6 +131,28 @@ def test_the_balanced_full_code_equals_plain_gamma():
     training, (queries, _) = imbalanced([41, 17, 29, 53], seed=1), imbalanced([50] * 4, seed=2)
     plain, coded = (fitted(head, *training)(queries).argmax(dim=1) for head in (Gamma(), GammaECOC()))
     assert torch.equal(plain, coded)
+
+
+@pytest.mark.parametrize("make", [Gamma, GammaECOC, lambda: GammaECOC(3, exact_match=True, pooled=True)])
+def test_scores_survive_small_pieces_double_precision_counts_and_saving(make, monkeypatch):
+    training, (queries, _) = imbalanced([90, 17, 29, 53], seed=1), imbalanced([50] * 4, seed=2)
+    head = fitted(make(), *training)
+    expected = head(queries)
+    monkeypatch.setattr(distances, "CPU_PIECE", 1)
+    monkeypatch.setattr(gamma, "EXACT_IN_FLOAT32", 0)
+    loaded = make()
+    loaded.load_state_dict(head.state_dict())
+    for other in (fitted(make(), *training), loaded):
+        assert other.memory.matching.dtype == torch.float64
+        torch.testing.assert_close(other(queries), expected, atol=1e-12, rtol=0)
+
+
+def test_counts_too_large_for_single_precision_stay_exact():
+    state = fitted(Gamma(2), [[0], [1], [0], [1]], [0, 0, 1, 1]).state_dict()
+    state["memory.below"] = torch.tensor([[[0, 0], [2**25, 2**25 + 1], [2**26, 2**26]]]).double()
+    head = Gamma(2)
+    head.load_state_dict(state)
+    assert head(torch.tensor([[0.0], [1.0]])).argmax(dim=1).tolist() == [1, 0]
 
 
 def test_tree_and_bayes_columns_match_scikit_learn():

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ser.distances import pieces
 from ser.errors import UserError
 from ser.heads.trees import Forest
 from ser.parts import Head, TrainingRows
@@ -68,13 +69,19 @@ class ECOC(Head):
         raise NotImplementedError
 
     def forward(self, inputs: Tensor) -> Tensor:
-        margins = self.margins(inputs)
+        """(clips, width) -> (clips, classes) in float64."""
         signs = 2 * self.code.double().T - 1
+        batches = pieces(inputs, max(inputs.shape[1], len(signs)))
+        return torch.cat([self._decode(self.margins(batch), signs) for batch in batches])
+
+    def _decode(self, margins: Tensor, signs: Tensor) -> Tensor:
+        """(clips, columns) and the code as ±1 (columns, classes) -> (clips, classes)."""
         scores = self.sharpness * margins @ signs / len(signs)
         # The most agreeing bits is the least Hamming distance. The scores break its ties.
-        agreement = (2 * (margins > 0).double() - 1) @ signs
-        nearest = agreement == agreement.amax(dim=1, keepdim=True)
-        return favour(scores, scores.masked_fill(~nearest, -math.inf).argmax(dim=1))
+        answers = margins.sign().float().clamp_min_(0).sub_(0.5)  # a tied column answers false
+        agreement = signs.T.float() @ answers.T  # (classes, clips): this way round is four times as fast
+        farther = (agreement < agreement.amax(dim=0)).T
+        return favour(scores, scores.masked_fill(farther, -math.inf).argmax(dim=1))
 
 
 class TreeECOC(ECOC, kind="tree_ecoc"):

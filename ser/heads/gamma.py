@@ -12,10 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ser.distances import pieces
 from ser.heads.ecoc import ECOC, favour, side_weights
 from ser.parts import Head, Part, TrainingRows
 
 Levels = Annotated[int, msgspec.Meta(ge=2, le=10_000)]
+
+EXACT_IN_FLOAT32 = 2**24
 
 
 class GammaMemory(Part):
@@ -29,6 +32,9 @@ class GammaMemory(Part):
     keys: Tensor
     patterns: Tensor
     labels: Tensor
+    # Derived, and not saved:
+    matching: Tensor  # `_matching(0)`, which nearly every query needs alone
+    origins: Tensor  # (width,): each feature's row of level 0 in it
 
     def __init__(self, levels: Levels, exact_match: bool) -> None:
         super().__init__()
@@ -47,31 +53,51 @@ class GammaMemory(Part):
     def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
         low, high = inputs.amin(dim=0).double(), inputs.amax(dim=0).double()
         self.keep(low=low, step=torch.where(high > low, (high - low) / (self.levels - 1), 1))
-        patterns = self.quantise(inputs)
-        shape = (inputs.shape[1], self.levels + 1, len(rows.classes))
-        cells = (patterns + (self._offsets() + 1)).mul_(shape[2]).add_(rows.labels[:, None])
-        counts = cells.flatten().bincount(minlength=shape[0] * shape[1] * shape[2])
-        self.keep(below=counts.view(shape).cumsum(dim=1).double())
+        self.keep(below=self._histograms(inputs, rows).cumsum(dim=1).double())
         if self.exact_match:
-            mixer = torch.randint(2**62, shape[:1], generator=rows.generator()).to(inputs.device)
-            keys, order = (patterns * mixer).sum(dim=1).sort()
-            _, group, copies = keys.unique_consecutive(return_inverse=True, return_counts=True)
-            once = copies[group] == 1
-            self.keep(mixer=mixer, keys=keys[once], labels=rows.labels[order[once]])
-            self.keep(patterns=patterns[order[once]].short())
+            self._memorise(self.quantise(inputs), rows)
+        self.build()
+
+    def _histograms(self, inputs: Tensor, rows: TrainingRows) -> Tensor:
+        """(width, 1 + levels, classes): a row of zeros, then how many patterns lie at each level."""
+        width, classes = inputs.shape[1], len(rows.classes)
+        counts = rows.labels.new_zeros(width, 1 + self.levels, classes)
+        starts = torch.arange(width, dtype=torch.int32, device=inputs.device) * (1 + self.levels) + 1
+        for piece, labels in zip(pieces(inputs, width), pieces(rows.labels.int(), width), strict=True):
+            cells = labels[:, None].add(self.quantise(piece).add_(starts), alpha=classes)
+            counts += cells.flatten().bincount(minlength=counts.numel()).view_as(counts)
+        return counts
+
+    def _memorise(self, patterns: Tensor, rows: TrainingRows) -> None:
+        mixer = torch.randint(2**62, patterns.shape[1:], generator=rows.generator()).to(patterns.device)
+        keys, order = (patterns * mixer).sum(dim=1).sort()
+        _, group, copies = keys.unique_consecutive(return_inverse=True, return_counts=True)
+        once = copies[group] == 1
+        self.keep(mixer=mixer, keys=keys[once], labels=rows.labels[order[once]])
+        self.keep(patterns=patterns[order[once]].short())
+
+    def build(self) -> None:
+        features = torch.arange(len(self.low), dtype=torch.int32, device=self.low.device)
+        self.register_buffer("origins", features * (3 * self.levels + 1) + self.levels, persistent=False)
+        self.register_buffer("matching", self._matching(0), persistent=False)
+
+    def _matching(self, theta: int) -> Tensor:
+        """(width · levels that a query can have, classes): the patterns within `theta` of each."""
+        levels = torch.arange(-self.levels, 2 * self.levels + 1, device=self.below.device)
+        top, bottom = (levels + theta + 1).clamp(0, self.levels), (levels - theta).clamp(0, self.levels)
+        counts = (self.below[:, top] - self.below[:, bottom]).flatten(0, 1)
+        # `embedding_bag` is over twenty times as fast in float32.
+        return counts.float() if len(self.low) * self.sizes.max() <= EXACT_IN_FLOAT32 else counts
 
     def quantise(self, inputs: Tensor) -> Tensor:
         """(clips, width) -> levels. Those outside the training range stay outside it."""
         levels = (inputs - self.low).div_(self.step).round_()
-        return levels.clamp_(-self.levels, 2 * self.levels).long()  # farther than any θ reaches
+        return levels.clamp_(-self.levels, 2 * self.levels).int()  # farther than any θ reaches
 
     def scores(self, queries: Tensor, theta: int) -> Tensor:
-        """Quantised (clips, width) -> (clips, classes): the paper's equation 17."""
-        levels = torch.arange(-self.levels, 2 * self.levels + 1, device=queries.device)
-        top, bottom = (levels + theta + 1).clamp(0, self.levels), (levels - theta).clamp(0, self.levels)
-        matching = (self.below[:, top] - self.below[:, bottom]).flatten(0, 1)
-        starts = torch.arange(len(self.low), device=queries.device) * len(levels) + self.levels
-        return F.embedding_bag(queries + starts, matching, mode="sum") / self.sizes
+        """Quantised (clips, width) -> (clips, classes) in float64: the paper's equation 17."""
+        matching = self._matching(theta) if theta else self.matching
+        return F.embedding_bag(queries + self.origins, matching, mode="sum") / self.sizes
 
     def recall(self, queries: Tensor) -> Tensor:
         """(clips,): the class of the one training pattern that a query equals, or -1 (step 6)."""
@@ -79,9 +105,6 @@ class GammaMemory(Part):
             return queries.new_full((len(queries),), -1)
         found = torch.searchsorted(self.keys, (queries * self.mixer).sum(dim=1)).clamp_max(len(self.keys) - 1)
         return torch.where((self.patterns[found] == queries).all(dim=1), self.labels[found], -1)
-
-    def _offsets(self) -> Tensor:
-        return torch.arange(len(self.low), device=self.low.device) * (self.levels + 1)
 
 
 class Gamma(Head, kind="gamma"):
@@ -117,27 +140,37 @@ class GammaECOC(ECOC, kind="gamma_ecoc"):
     """
 
     sharpness = 2.0  # margins count features, and half of the columns part any two classes
+    contrast: Tensor  # (classes, columns): class scores to margins; derived, and not saved
 
     def __init__(self, levels: Levels = 10, exact_match: bool = False, pooled: bool = False) -> None:
         super().__init__()
         self.memory = GammaMemory(levels, exact_match)
         self.pooled = pooled
+        # `build` would be too early, as the memory is loaded after this head.
+        self.register_load_state_dict_post_hook(GammaECOC._weigh_sides)
 
     def fit_columns(self, inputs: Tensor, rows: TrainingRows) -> None:
         self.memory.fit(inputs, rows)
+        self._weigh_sides()
+
+    def _weigh_sides(self, *_: object) -> None:
+        sizes = self.memory.sizes if self.pooled else torch.ones_like(self.memory.sizes)
+        false, true = side_weights(self.code, sizes)
+        self.register_buffer("contrast", true - false, persistent=False)
+
+    def _margins_at(self, queries: Tensor, theta: int) -> Tensor:
+        """Quantised (clips, width) -> (clips, columns), exactly 0 where the sides are tied."""
+        return F.hardshrink(self.memory.scores(queries, theta) @ self.contrast, self.memory.tolerance)
 
     def margins(self, inputs: Tensor) -> Tensor:
         memory = self.memory
-        sizes = memory.sizes if self.pooled else torch.ones_like(memory.sizes)
-        contrast = side_weights(self.code, sizes).diff(dim=0)[0]  # (classes, columns)
         queries = memory.quantise(inputs)
-        margins = F.hardshrink(memory.scores(queries, 0) @ contrast, memory.tolerance)
+        margins = self._margins_at(queries, 0)
         for theta in range(1, memory.levels):
-            tied = (margins == 0).any(dim=1)
-            if not tied.any():
+            if int(margins.count_nonzero()) == margins.numel():
                 break
-            wider = F.hardshrink(memory.scores(queries[tied], theta) @ contrast, memory.tolerance)
-            margins[tied] = torch.where(margins[tied] == 0, wider, margins[tied])
+            tied = (margins == 0).any(dim=1).nonzero()[:, 0]
+            margins[tied] = margins[tied].where(margins[tied] != 0, self._margins_at(queries[tied], theta))
         if not memory.exact_match:
             return margins
         recalled = memory.recall(queries)
