@@ -26,8 +26,9 @@ LEAST_STEP = 0.01
 
 def distribution(values: Tensor, chosen: Tensor) -> Tensor:
     """(clips, frames, width) -> (clips, 7, width): the mean, the log of the deviation, and five quantiles."""
-    variance = timeline.mean(timeline.centre(values, chosen).square(), chosen)
-    moments = torch.stack([timeline.mean(values, chosen), (variance + RESOLUTION**2).log() / 2], dim=1)
+    mean = timeline.mean(values, chosen)
+    variance = timeline.mean((values - mean[:, None]).square(), chosen)
+    moments = torch.stack([mean, (variance + RESOLUTION**2).log() / 2], dim=1)
     return torch.cat([moments, timeline.quantiles(values, chosen, SHARES)], dim=1)
 
 
@@ -83,12 +84,12 @@ class Contours(Feature, kind="contours"):
 
         Pitch is in semitones above the floor, and is bridged across unvoiced frames.
         """
-        pitch, tracker = self.pitch(waves, lengths), self.pitch.tracker
-        _, strengths, _ = tracker.candidates(tracker.framing(waves, lengths, tracker.margin).values)
+        tracker = self.pitch.tracker
+        pitch, periodicity = tracker.with_periodicity(waves, lengths)
         columns = [
             pitch.values,
             self.level(waves, lengths).values,
-            strengths.amax(dim=1, keepdim=True).clamp_min(0) * PERIODICITY_SCALE,
+            periodicity * PERIODICITY_SCALE,
             self.cepstra(waves, lengths).values * CEPSTRUM_SCALE,
         ]
         tracks = pad_sequence(list(torch.cat(columns, dim=1).split(pitch.lengths.tolist())), batch_first=True)

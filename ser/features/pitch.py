@@ -82,6 +82,10 @@ class PitchTracker(nn.Module):
 
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Frames:
         """(clips, samples) -> (all frames, 1) in Hz, with 0 where unvoiced."""
+        return self.with_periodicity(waves, lengths)[0]
+
+    def with_periodicity(self, waves: Tensor, lengths: Lengths = None) -> tuple[Frames, Tensor]:
+        """The pitch, and each frame's strongest candidate's strength (all frames, 1), from 0 to 1."""
         frames = self.framing(waves, lengths, self.margin)
         periods, strengths, peaks = self.candidates(frames.values)
         # Being unvoiced grows stronger as a frame nears silence, so that faint hum is not a voice.
@@ -90,7 +94,8 @@ class PitchTracker(nn.Module):
         pitches = functional.pad((SAMPLE_RATE / periods).clamp(self.floor_hz, self.ceiling_hz), (1, 0))
         with torch.no_grad():
             chosen = self._best_paths(pitches, torch.cat([unvoiced, strengths], dim=1), frames.starts)
-        return Frames(pitches.gather(1, chosen[:, None]), frames.lengths)
+        periodicity = strengths.amax(dim=1, keepdim=True).clamp_min(0)
+        return Frames(pitches.gather(1, chosen[:, None]), frames.lengths), periodicity
 
     def candidates(self, frames: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """(frames, size) -> periods and strengths (frames, candidates), and peak amplitudes (frames, 1)."""
