@@ -40,7 +40,7 @@ class Discriminant(Head, kind="discriminant"):
         means = class_means(values, labels)
         residuals = (values - means[labels]) / len(values) ** 0.5
         originals = len(set(rows.origins)) or len(values)
-        variance = float(values.var(dim=0, correction=0).sum()) or 1.0
+        variance = float((values - values.mean(dim=0)).square_().sum()) / len(values) or 1.0  # `var` is slow
         sphere = variance * max(self.penalty / originals, LEAST_SPHERE)
         middle = means.mean(dim=0)
         contrasts = (means - middle).T
