@@ -135,6 +135,20 @@ def test_the_stored_cascade_agrees_with_scikit_learn(problem, neutral, min_leaf)
     np.testing.assert_array_equal(head(queries).argmax(dim=1), expected)
 
 
+def test_copies_of_unlearnable_clips_do_not_make_the_tree_sure():
+    inputs, rows = blobs([41] * 3, gap=0)
+    clips = len(inputs)
+    doubled = TrainingRows(
+        rows.labels.repeat(2),
+        rows.classes,
+        origins=(*range(clips),) * 2,
+        distortions=("",) * clips + ("noise",) * clips,
+    )
+    alone = fitted(SVMTree(None), inputs, rows).doubt.item()
+    assert alone > 0.8
+    assert fitted(SVMTree(None), inputs.repeat(2, 1), doubled).doubt.item() == pytest.approx(alone, abs=0.02)
+
+
 @pytest.mark.parametrize("width", [6, 36])
 def test_linear_is_scikit_learns_ridge_at_the_best_leave_one_out_penalty(width):
     inputs, rows = blobs([14, 6, 10], width)

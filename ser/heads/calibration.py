@@ -5,12 +5,18 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def halves(labels: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """Indices (seen, unseen) of two trials that divide each class. A class's only clip is always seen."""
-    order = labels.argsort(stable=True)
-    alone = labels.bincount()[labels[order]] == 1
+def halves(labels: Tensor, families: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Indices (seen, unseen) of two trials that divide each class. A class's only original is always seen.
+
+    `labels` is (clips,). The clips in a row of `families` (originals, versions) stay together.
+    """
+    labels, order = labels[families[:, 0]].sort(stable=True)
+    alone = labels.bincount()[labels] == 1
+    if alone.all():
+        return []
     odd = torch.arange(len(order), device=order.device) % 2 == 1
-    return [] if alone.all() else [(order[side | alone], order[~side & ~alone]) for side in (odd, ~odd)]
+    families = families[order]
+    return [(families[side | alone].flatten(), families[~side & ~alone].flatten()) for side in (odd, ~odd)]
 
 
 def sharpness(scores: Tensor, labels: Tensor, weights: Tensor) -> float:

@@ -52,9 +52,7 @@ class SVM(Head, kind="svm"):
             pairs=torch.triu_indices(classes, classes, 1, device=inputs.device), factor=inputs.new_ones(())
         )
         held_out, tried = inputs.new_zeros(len(inputs), classes), torch.zeros_like(labels, dtype=torch.bool)
-        families = rows.families.cpu()
-        for trial in halves(labels[families[:, 0]]):
-            seen, unseen = (families[side].flatten() for side in trial)
+        for seen, unseen in halves(labels, rows.families.cpu()):
             self._solve(scaled[seen], labels[seen], weights[seen], rows.seed)
             held_out[unseen], tried[unseen] = self(inputs[unseen]), True
         self.factor.fill_(sharpness(held_out[tried], labels[tried], weights[tried]))
@@ -154,7 +152,7 @@ class SVMTree(Head, kind="svm_tree"):
         if classes == 1:
             return 0.0
         tree, mistakes, tried = Forest(), 0, 0
-        for seen, unseen in halves(rows.labels.cpu()):
+        for seen, unseen in halves(rows.labels.cpu(), rows.families.cpu()):
             self._grow(tree, inputs, rows, seen)
             guesses = tree(inputs[unseen])[:, 0].argmax(dim=1)
             mistakes += int((guesses.cpu() != rows.labels[unseen].cpu()).sum())
