@@ -10,6 +10,7 @@ import torch
 from ser.errors import UserError
 from ser.fitting import fit_copies, inner_scores, take
 from ser.frames import Value
+from ser.heads.by_gender import ByGender
 from ser.parts import Feature, Head, Part, TrainingRows
 from ser.pipeline import Pipeline, Trunk, refuse_form
 from ser.recipes import describe, digest
@@ -34,6 +35,8 @@ class Method:
         for name, head in self.heads.items():
             if head.takes not in forms:
                 raise refuse_form(f"The head '{name}'", [head.takes], forms[0])
+            if isinstance(head, ByGender):
+                head.check_parts([*self.features.values(), self.trunk])
 
     @property
     def primary(self) -> str:

@@ -18,7 +18,9 @@ from ser.heads.nearest import NearestReference
 from ser.heads.rbfn import RBFN, ClusteredRBF
 from ser.heads.threshold import Threshold
 from ser.heads.voting import FrameVote, vote
-from ser.parts import TrainingRows
+from ser.method import Method
+from ser.parts import Feature, TrainingRows
+from ser.pipeline import Trunk
 from ser.stages.codebooks import Quantise
 from ser.stages.dictionaries import WordSpace, WordWeights
 from ser.stages.projection import PCA, Fisher
@@ -100,6 +102,22 @@ def test_frames_without_a_pitch_column_are_refused():
     clips = concatenate([one_clip([[0, 1], [0, 2]]), one_clip([[1, 3]])])
     with pytest.raises(UserError, match="mfcc_by_gender"):
         by_gender().fit(clips, TrainingRows(torch.arange(2), ("a", "b"), genders=("female", "male")))
+
+
+def test_a_method_that_cannot_supply_pitch_is_refused_before_anything_is_computed():
+    class OwnFrames(Feature):
+        gives = "frames"
+
+        def __init__(self):
+            super().__init__()
+
+    def method(feature):
+        return Method({"frames": feature}, Trunk({"frames": []}, []), {"by_gender": by_gender()})
+
+    with pytest.raises(UserError, match="mfcc_by_gender"):
+        method(FrameMFCC())
+    for feature in (TaggedFrames(FrameMFCC(), MeanPitch()), OwnFrames()):
+        assert method(feature).primary == "by_gender"
 
 
 def test_tagged_frames_end_with_their_own_clips_pitch():

@@ -1,5 +1,6 @@
 """One classifier for each gender, chosen by the clip's pitch."""
 
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import replace
 from typing import cast
@@ -8,11 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from ser.errors import UserError
+from ser.features.tagged import TaggedFrames
 from ser.frames import Frames
-from ser.parts import Head, TrainingRows
+from ser.parts import Head, Part, TrainingRows
+from ser.recipes import is_ours
 
 GENDERS = ("female", "male")
 UNSEEN_PENALTY = 20.0  # how far below its other scores an expert puts a class that it never saw
+NO_PITCH = "A head by gender needs frames that end with their clip's pitch. Use method=mfcc_by_gender."
 
 
 class ByGender(Head, kind="by_gender"):
@@ -40,11 +44,18 @@ class ByGender(Head, kind="by_gender"):
             )
         cast(Head, self.experts[0]).check(classes, genders)
 
+    @staticmethod
+    def check_parts(parts: Iterable[nn.Module]) -> None:
+        """Refuse features and stages that cannot supply the pitch. A user's own might: `fit` judges those."""
+        kinds = {type(module) for part in parts for module in part.modules() if isinstance(module, Part)}
+        if TaggedFrames not in kinds and all(map(is_ours, kinds)):
+            raise UserError(NO_PITCH)
+
     def fit(self, inputs: Frames, rows: TrainingRows) -> None:
         self.check(rows.classes, rows.genders)  # a fold can lack what the corpus has
         frames, pitch = _untag(inputs)
         if not torch.equal(inputs.values[:, -1:], pitch[inputs.clips]):
-            raise UserError("These frames do not end with their clip's pitch. Use method=mfcc_by_gender.")
+            raise UserError(NO_PITCH)
         labels = rows.labels.new_tensor([GENDERS.index(g) if g in GENDERS else -1 for g in rows.genders])
         known = (labels >= 0).nonzero()[:, 0]
         self.router.fit(pitch[known], replace(rows, labels=labels, classes=GENDERS).select(known))
