@@ -177,6 +177,13 @@ def test_a_folder_is_pinned_by_its_content(copied):
         rebuild(recipe)(noise(0.2)[None])
 
 
+def test_a_folder_may_begin_with_a_tilde(whisper, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    folder = shutil.copytree(whisper, tmp_path / "~encoder")
+    assert {Checkpoint.pin(name).name for name in ("~encoder", "~/~encoder")} == {str(folder.resolve())}
+
+
 def test_a_fetched_name_is_pinned_and_works_offline(whisper, hub_cache):
     repository = hub_cache / "models--lab--tiny"
     shutil.copytree(whisper, repository / "snapshots" / COMMIT)

@@ -14,6 +14,7 @@ import safetensors
 from torch import Tensor
 
 from ser.errors import UserError
+from ser.files import user_path
 from ser.progress import say
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
@@ -33,7 +34,7 @@ class Checkpoint:
         """With a commit or a digest this reads nothing. A branch, a tag or None is looked up."""
         if revision and re.fullmatch(rf"[0-9a-f]{{40}}|{DIGEST}[0-9a-f]{{64}}", revision):
             return cls(name, revision)
-        if (folder := Path(name).expanduser()).is_dir():
+        if (folder := user_path(name)).is_dir():
             if revision:
                 raise UserError(f"The encoder {name} is a folder, which has no revision '{revision}'.")
             return cls(str(folder.resolve()), cls(str(folder), DIGEST)._digest())
@@ -98,7 +99,7 @@ class Checkpoint:
     def _find(self, file: str) -> Path | None:
         if not self.is_folder:
             return _download(self.name, self.revision, file)
-        if not (folder := Path(self.name).expanduser()).is_dir():
+        if not (folder := user_path(self.name)).is_dir():
             raise UserError(f"The encoder's folder {self.name} is missing. Copy or link it to that path.")
         return folder / file if (folder / file).is_file() else None
 
