@@ -1,8 +1,10 @@
 """Fitting a trunk and its heads on training rows, and scoring them on inner folds of those rows."""
 
 import copy
+import threading
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -10,6 +12,8 @@ from torch import Tensor
 from ser.frames import Value
 from ser.parts import Head, TrainingRows
 from ser.pipeline import Trunk
+
+_loading = threading.Lock()
 
 
 def take(features: Mapping[str, Value], clips: Tensor) -> dict[str, Value]:
@@ -19,11 +23,14 @@ def take(features: Mapping[str, Value], clips: Tensor) -> dict[str, Value]:
 def widen(scores: Tensor, own: tuple[str, ...], classes: tuple[str, ...]) -> Tensor:
     """(clips, own classes) -> (clips, classes) in float64: -inf for a class that training lacked."""
     places = torch.tensor([classes.index(name) for name in own], device=scores.device)
-    return (
-        scores.double()
-        .new_full((len(scores), len(classes)), -torch.inf)
-        .index_copy(1, places, scores.double())
-    )
+    wide = scores.new_full((len(scores), len(classes)), -torch.inf, dtype=torch.float64)
+    return wide.index_copy(1, places, scores.double())
+
+
+@cache
+def _load_linear_algebra(device: torch.device) -> None:
+    """torch loads CUDA's at the first call, and raises if two threads, such as folds, make it at once."""
+    torch.linalg.cholesky(torch.ones(1, 1, device=device))
 
 
 @torch.no_grad()
@@ -32,6 +39,9 @@ def fit_copies(
 ) -> tuple[Trunk, dict[str, Head]]:
     """Fitted copies. The originals stay unfitted, so that no fold starts from another's numbers."""
     device = rows.labels.device
+    if device.type == "cuda":
+        with _loading:
+            _load_linear_algebra(device)
     trunk = copy.deepcopy(trunk).to(device)
     encoded = trunk(features, fit=rows)
     fitted = {name: copy.deepcopy(head).to(device) for name, head in heads.items()}

@@ -30,6 +30,8 @@ def levinson(correlation: Tensor) -> Tensor:
 
 def roots(polynomials: Tensor) -> Tensor:
     """Monic polynomials (frames, order + 1), highest power first -> (frames, order), complex, in no order."""
+    if polynomials.is_cuda:  # where `eigvals` takes the matrices one by one, and waits for each
+        return roots(polynomials.cpu()).to(polynomials.device)
     if suits_kernel(polynomials, torch.float64):
         from ser.kernels.roots import polynomial_roots
 
