@@ -1,5 +1,7 @@
 """Decision trees: grown by scikit-learn, kept and walked as tensors."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -25,22 +27,13 @@ class Forest(Part):
 
         rows = np.asfortranarray(inputs.float().cpu().numpy())
         sample_weight = weights.double().cpu().numpy()
-        tables: dict[str, list[np.ndarray]] = {"feature": [], "threshold": [], "branches": [], "shares": []}
-        depth = 0
-        for target in targets.T.cpu().numpy():
-            grown = DecisionTreeClassifier(min_samples_leaf=min_leaf, random_state=seed)
-            tree = grown.fit(rows, target, sample_weight, check_input=False).tree_
-            branches = np.stack([tree.children_left, tree.children_right], axis=1)
-            shares = np.zeros((tree.node_count, classes))
-            shares[:, grown.classes_] = tree.value[:, 0]
-            tables["feature"].append(tree.feature.clip(min=0))
-            tables["threshold"].append(tree.threshold)
-            tables["branches"].append(np.where(branches < 0, np.arange(tree.node_count)[:, None], branches))
-            tables["shares"].append(shares)
-            depth = max(depth, tree.max_depth)
-        self.keep(depth=torch.tensor(depth))
-        for name, table in tables.items():
-            self.keep(**{name: pad_sequence([torch.tensor(nodes) for nodes in table], batch_first=True)})
+        trees = [DecisionTreeClassifier(min_samples_leaf=min_leaf, random_state=seed) for _ in targets.T]
+        for tree, target in zip(trees, targets.T.cpu().numpy(), strict=True):
+            tree.fit(rows, target, sample_weight, check_input=False)
+        tables = [_node_tables(tree, classes) for tree in trees]
+        for name in tables[0]:
+            self.keep(**{name: pad_sequence([each[name] for each in tables], batch_first=True)})
+        self.keep(depth=torch.tensor(max(tree.tree_.max_depth for tree in trees)))
         self.to(inputs.device)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -52,3 +45,17 @@ class Forest(Part):
             goes_right = inputs.gather(1, self.feature[trees, node]) > self.threshold[trees, node]
             node = self.branches[trees, node, goes_right.long()]
         return self.shares[trees, node]
+
+
+def _node_tables(grown: Any, classes: int) -> dict[str, Tensor]:
+    """One fitted `DecisionTreeClassifier` as a row of each of `Forest`'s tables."""
+    tree = grown.tree_
+    branches = np.stack([tree.children_left, tree.children_right], axis=1)
+    shares = np.zeros((tree.node_count, classes))
+    shares[:, grown.classes_] = tree.value[:, 0]
+    return {
+        "feature": torch.tensor(tree.feature.clip(min=0)),
+        "threshold": torch.tensor(tree.threshold),
+        "branches": torch.tensor(np.where(branches < 0, np.arange(tree.node_count)[:, None], branches)),
+        "shares": torch.tensor(shares),
+    }
