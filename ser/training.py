@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -36,8 +36,12 @@ warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
 Batch = tuple[Value, Tensor, Tensor]  # inputs, labels, weights
 MakeOptimiser = Callable[[Iterable[nn.Parameter]], Optimizer]
 Loss = Callable[[Tensor, Tensor], Tensor]
-# Sets every parameter's gradient from a batch, and returns the loss.
-Step = Callable[[Any, Tensor, Tensor], Tensor | float]
+Steps = Callable[[Sequence[Tensor]], float]  # trains on some batches' rows, and sums their losses
+MakeSteps = Callable[
+    [Batch, int, Optimizer, Any], Steps
+]  # from the data, a batch's most rows and the schedule
+
+FUSED_STEPS = 16  # in one call, which cannot be interrupted
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
@@ -91,12 +95,11 @@ class Classifier(pl.LightningModule):
         optimiser: Optimizer,
         one_cycle: bool,
         graphed: bool,
-        fused_step: Callable[[int], Step] | None,
+        fused: MakeSteps | None,
     ) -> None:
         super().__init__()
         self.automatic_optimization, self.graphed = False, graphed
-        self.fused_step = fused_step
-        self.step: Step = self._step_by_autograd
+        self.fused = fused
         self.gradient_limit = rows.trainer.get("gradient_clip_val")
         self.name, self.network, self.batches, self.epochs, self.loss = name, network, batches, epochs, loss
         self.optimiser, self.on_step = optimiser, rows.on_step
@@ -117,8 +120,9 @@ class Classifier(pl.LightningModule):
         return self.optimiser
 
     def on_train_start(self) -> None:
-        if self.fused_step:  # only now, as Lightning has just dropped the gradients
-            self.step = self.fused_step(math.ceil(self.batches.rows / self.batches.count))
+        if self.fused:  # only now, as Lightning has just dropped the gradients
+            most = math.ceil(self.batches.rows / self.batches.count)
+            self.fused_steps = self.fused(self.batches.whole, most, self.optimiser, self.schedule)
         # Lightning's own handler would end the program with a status of success.
         if threading.current_thread() is threading.main_thread() and self.on_terminate is not None:
             signal.signal(signal.SIGTERM, self.on_terminate)
@@ -133,6 +137,11 @@ class Classifier(pl.LightningModule):
         return batch
 
     def training_step(self, epoch: tuple[Tensor, ...]) -> None:
+        if self.fused:
+            for first in range(0, len(epoch), FUSED_STEPS):
+                self.on_step()
+                self.total_loss += self.fused_steps(epoch[first : first + FUSED_STEPS])
+            return
         with torch.autocast(self.device.type, enabled=False):  # mixed precision is for the forward pass alone
             for rows in epoch:
                 self.on_step()
@@ -142,17 +151,15 @@ class Classifier(pl.LightningModule):
                     self.schedule.step()
 
     def _gradients(self, rows: Tensor) -> None:
-        self.total_loss.add_(self.step(*self.batches.take(rows)))
-        if self.gradient_limit:
-            nn.utils.clip_grad_norm_(self.network.parameters(), self.gradient_limit)
-
-    def _step_by_autograd(self, inputs: Value, labels: Tensor, weights: Tensor) -> Tensor:
+        inputs, labels, weights = self.batches.take(rows)
         self.optimiser.zero_grad(set_to_none=not self.graphed)  # a graph writes to fixed addresses
         with self.trainer.precision_plugin.forward_context():
             loss = (self.loss(self.network(inputs), labels) * weights).mean()
         torch.clear_autocast_cache()  # its copies of the weights would outlive the step
         self.manual_backward(loss)
-        return loss.detach()
+        if self.gradient_limit:
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.gradient_limit)
+        self.total_loss.add_(loss.detach())
 
     def on_train_epoch_end(self) -> None:
         self.curve.append(float(self.trainer.strategy.reduce(self.total_loss / self.batches.count)))
@@ -202,13 +209,13 @@ def train(
     optimiser: MakeOptimiser,
     one_cycle: bool = False,
     loss: Loss = cross_entropy,
-    fused_step: Callable[[int], Step] | None = None,
+    fused: MakeSteps | None = None,
 ) -> None:
     """Fit `network` in place on the inputs' device, with classes balanced, and leave it in eval mode.
 
     The loss by epoch goes to `rows.curves[name]`. A long training goes on from `rows.checkpoints`.
     One on waveforms is shared among `rows.ranks`; on tensors, talking would cost more than it saves.
-    `fused_step(most clips in a batch)` replaces autograd, unless mixed precision is asked for.
+    `fused` takes the steps, unless `rows.trainer` asks for mixed precision or clipping.
     """
     device = inputs.device
     ranks = Ranks() if isinstance(inputs, Tensor) else rows.ranks
@@ -225,7 +232,7 @@ def train(
         optimiser(network.parameters()),
         one_cycle,
         graphed,
-        fused_step if precision == "32-true" else None,
+        fused if precision == "32-true" and not rows.trainer.get("gradient_clip_val") else None,
     )
     classifier.resume()
     trainer = pl.Trainer(

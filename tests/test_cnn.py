@@ -1,11 +1,12 @@
+from functools import partial
+
 import pytest
 import torch
-from torch.nn.functional import cross_entropy
 
 from ser.errors import UserError
 from ser.parts import TrainingRows
+from ser.stages import fused_cnn
 from ser.stages.cnn import CNN
-from ser.stages.fused_cnn import FusedStep
 
 
 def maps(counts, shape, seed, contrast=1.5):
@@ -48,25 +49,25 @@ def test_divergence_is_reported():
         CNN(epochs=5, learning_rate=1e20).fit(inputs, TrainingRows(labels, ("a", "b")))
 
 
-@pytest.mark.parametrize(("shape", "filters"), [((97, 8), 32), ((4, 4), 32), ((7, 23), 64)])
-def test_the_fused_step_equals_autograd(shape, filters):
-    inputs, labels = maps([3, 2, 2], shape, seed=0)
+@pytest.mark.parametrize(
+    ("shape", "filters", "batch"), [((97, 8), 32, 4), ((4, 4), 32, 40), ((7, 23), 64, 2)]
+)
+def test_fused_training_equals_autograd_and_adamw(shape, filters, batch, monkeypatch):
+    inputs, labels = maps([3 * batch // 2, batch, 1], shape, seed=0)  # batches of unequal sizes
     inputs[:2] = 0  # as at the logarithm's floor, where all four values of a pool are tied
-    rows, fused, defined = TrainingRows(labels, ("a", "b", "c")), *(CNN(filters, 40, 9) for _ in range(2))
-    networks = [cnn.untrained(inputs, rows) for cnn in (fused, defined)]
-    for network in networks:
-        for parameter in network.parameters():
-            parameter.data += 0.02 * torch.randn(parameter.shape, generator=rows.generator())
-    step = FusedStep(fused, clips=7)
-    for size in (7, 4):  # the second batch is shorter, and finds the first one's buffers
-        batch = inputs[-size:, None], labels[-size:], rows.weights[-size:]
-        defined.zero_grad()
-        loss = (cross_entropy(networks[1](batch[0]), batch[1], reduction="none") * batch[2]).mean()
-        loss.backward()
-        assert step(*batch) == pytest.approx(loss.item(), rel=1e-5)
-        states = ([*each.buffers(), *(p.grad for p in each.parameters())] for each in networks)
-        for actual, expected in zip(*states, strict=True):
-            torch.testing.assert_close(actual, expected, rtol=0, atol=1e-4 * expected.abs().max().item())
+
+    def trained():
+        cnn = CNN(filters, 40, 9, epochs=3, batch_size=batch, weight_decay=0.5)
+        cnn.optimiser = partial(cnn.optimiser, eps=1e-2)  # so that a gradient's size counts, and not its sign
+        cnn.fit(inputs, rows := TrainingRows(labels, ("a", "b", "c")))
+        return cnn.state_dict(), rows.curves["cnn"]
+
+    fused, fused_curve = trained()
+    monkeypatch.setattr(fused_cnn, "suits", lambda *_: False)
+    defined, curve = trained()
+    assert fused_curve == pytest.approx(curve, rel=1e-5)
+    torch.testing.assert_close(fused, defined, rtol=1e-5, atol=3e-6)
+    assert not torch.equal(fused["encoder.0.weight"], defined["encoder.0.weight"]), "one path ran twice"
 
 
 def test_fused_prediction_equals_the_layers_whatever_the_batch():

@@ -1,39 +1,38 @@
 """A padded 5 × 5 convolution of one channel, then a max-pool. Each lane of a vector is a filter."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ser.kernels.pooling import empty_pool, pool
-from ser.kernels.products import add_scaled
-from ser.kernels.vectors import LANES, aligned, choose, inlined, kernel, load, store, zeros
+from ser.kernels.products import add_scaled, copy
+from ser.kernels.vectors import LANES, aligned, choose, inlined, load, routine, store, zeros
 
-SIZE = 5
+SIZE, EDGE = 5, 2
 
 
-class FirstConvolution:
-    """For maps of up to `shape` (clips, height, width). Each `forward` reads `weight` (filters, 5, 5, 1)."""
+class Layer(NamedTuple):
+    """Each `of_` array is a gradient."""
 
-    def __init__(self, shape: tuple[int, ...], weight: np.ndarray) -> None:
-        (clips, height, width), count, edge = shape, len(weight), SIZE // 2
-        self.weight, self.filters = weight[..., 0].transpose(1, 2, 0), aligned((SIZE, SIZE, count))
-        self.padded = np.zeros((clips, height + 2 * edge, width + 2 * edge), np.float32)
-        self.inside = self.padded[:, edge:-edge, edge:-edge]
-        self.pooled, self.winners = empty_pool(clips, height, width, count)
-        self.total = aligned((SIZE, SIZE, count))
+    weight: np.ndarray  # (5, 5, filters), a view of the parameter
+    of_weight: np.ndarray
+    filters: np.ndarray  # both again, contiguous
+    of_filters: np.ndarray
+    padded: np.ndarray  # (clips, height + 4, width + 4)
+    pooled: np.ndarray  # (clips, rows, columns, filters)
+    of_pooled: np.ndarray
+    winners: np.ndarray
 
-    def forward(self, maps: np.ndarray) -> np.ndarray:
-        """(clips, height, width) -> (clips, rows, columns, filters)."""
-        self.inside[: len(maps)], self.filters[:] = maps, self.weight
-        pooled = self.pooled[: len(maps)]
-        _convolve(self.padded, self.filters, pooled, self.winners)
-        return pooled
 
-    def backward(self, gradient: np.ndarray, of_weight: np.ndarray) -> None:
-        """Fill `of_weight`, given the `gradient` of the last result."""
-        self.total[:] = 0
-        _add_gradient(self.padded, self.winners, gradient, self.total)
-        of_weight[..., 0] = self.total.transpose(2, 0, 1)
+def layer(shape: tuple[int, ...], weight: np.ndarray, of_weight: np.ndarray) -> Layer:
+    """For maps of up to `shape` (clips, height, width), and `weight` (filters, 1, 5, 5)."""
+    (clips, height, width), count = shape, len(weight)
+    return Layer(
+        *(each[:, 0].transpose(1, 2, 0) for each in (weight, of_weight)),
+        *aligned((2, SIZE, SIZE, count)),
+        np.zeros((clips, height + 2 * EDGE, width + 2 * EDGE), np.float32),
+        *empty_pool(clips, height, width, count),
+    )
 
 
 @inlined
@@ -51,12 +50,17 @@ def _pool_cell(
     pool((a[1], b[1]), (c[1], d[1]), group + 1, pooled, won)
 
 
-@kernel
-def _convolve(maps: np.ndarray, filters: np.ndarray, pooled: np.ndarray, winners: np.ndarray) -> None:
-    for cell in np.ndindex(pooled.shape[:3]):
+@routine
+def forward(layer: Layer, maps: np.ndarray, chosen: np.ndarray) -> None:
+    """Fill `pooled` from the `chosen` clips of `maps` (clips, height, width)."""
+    weight, _, filters, _, padded, pooled, _, winners = layer
+    copy(weight, filters)
+    for clip in range(len(chosen)):
+        copy(maps[chosen[clip]], padded[clip, EDGE:-EDGE, EDGE:-EDGE])
+    for cell in np.ndindex(len(chosen), *pooled.shape[1:3]):
         clip, row, column = cell
         for group in range(0, pooled.shape[3] // LANES, 2):
-            _pool_cell(maps[clip, 2 * row :, 2 * column :], filters, group, pooled[cell], winners[cell])
+            _pool_cell(padded[clip, 2 * row :, 2 * column :], filters, group, pooled[cell], winners[cell])
 
 
 @inlined
@@ -77,9 +81,12 @@ def _winning_row(patch: np.ndarray, is_lower: int, is_right: int) -> Any:
     )
 
 
-@kernel
-def _add_gradient(maps: np.ndarray, winners: np.ndarray, gradient: np.ndarray, total: np.ndarray) -> None:
-    clips, rows, columns, count = gradient.shape
+@routine
+def backward(layer: Layer, clips: int) -> None:
+    """Fill `of_weight` from `of_pooled`."""
+    _, of_weight, _, total, maps, _, gradient, winners = layer
+    _, rows, columns, count = gradient.shape
+    total.fill(0)
     for clip, group, y in np.ndindex(clips, count // LANES, SIZE):
         a = b = c = d = e = zeros(total)
         for row in range(rows):
@@ -91,3 +98,4 @@ def _add_gradient(maps: np.ndarray, winners: np.ndarray, gradient: np.ndarray, t
                 d, e = d + arriving * met[3], e + arriving * met[4]
         for x, taps in enumerate((a, b, c, d, e)):
             store(total[y, x], group, load(total[y, x], group) + taps)
+    copy(total, of_weight)

@@ -1,40 +1,28 @@
 """Batch normalisation and the rectifier after it, with a channel in each lane of a vector."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ser.kernels.vectors import LANES, aligned, inlined, kernel, load, maximum, store, where_positive, zeros
+from ser.kernels.vectors import LANES, inlined, load, maximum, routine, store, where_positive, zeros
 
 RUN = 128  # cells summed apart from the total, which keeps float32 sums accurate
 
 
-class Normalisation:
-    """For values of up to `shape` (clips, ..., channels). `backward` follows a `forward` that trained."""
+class Layer(NamedTuple):
+    """Each `of_` array is a gradient. All arrays are (channels,)."""
 
-    def __init__(self, shape: tuple[int, ...], gain: np.ndarray, bias: np.ndarray, epsilon: float) -> None:
-        self.gain, self.bias, self.epsilon = gain, bias, np.float32(epsilon)
-        self.output, self.moments, self.scale = aligned(shape), aligned((2, len(gain))), aligned(gain.shape)
-
-    def forward(
-        self, values: np.ndarray, running: tuple[np.ndarray, np.ndarray], momentum: float
-    ) -> np.ndarray:
-        """With a `momentum`, by the values' own mean and variance, which move `running`. Else by those."""
-        output = self.output[: len(values)]
-        self.cells, self.rectified = values.reshape(-1, len(self.gain)), output.reshape(-1, len(self.gain))
-        if momentum:
-            _measure(self.cells, self.moments, *running, momentum)
-        else:
-            self.moments[:] = running
-        _rectify(self.cells, self.moments, self.epsilon, self.gain, self.bias, self.scale, self.rectified)
-        return output
-
-    def backward(self, gradient: np.ndarray, of_gain: np.ndarray, of_bias: np.ndarray) -> None:
-        """Turn the output's `gradient` into that of the values, in place, and fill the other two."""
-        arriving = gradient.reshape(self.cells.shape)
-        _backward(
-            self.cells, self.rectified, self.moments, self.epsilon, self.scale, arriving, of_gain, of_bias
-        )
+    gain: np.ndarray
+    of_gain: np.ndarray
+    bias: np.ndarray
+    of_bias: np.ndarray
+    running_mean: np.ndarray
+    running_variance: np.ndarray
+    momentum: float
+    epsilon: float
+    mean: np.ndarray
+    variance: np.ndarray  # with epsilon
+    scale: np.ndarray
 
 
 @inlined
@@ -49,76 +37,57 @@ def _mean(values: np.ndarray, group: int, centre: Any, squared: bool) -> Any:
     return total / len(values)
 
 
-@kernel
-def _measure(
-    values: np.ndarray,
-    moments: np.ndarray,
-    running_mean: np.ndarray,
-    running_variance: np.ndarray,
-    momentum: float,
-) -> None:
-    for group in range(values.shape[1] // LANES):
-        mean = _mean(values, group, zeros(values), False)
-        store(moments[0], group, mean)
-        store(moments[1], group, _mean(values, group, mean, True))
-    unbiased = len(values) / max(len(values) - 1, 1)
-    for channel in range(values.shape[1]):
-        running_mean[channel] += momentum * (moments[0, channel] - running_mean[channel])
-        running_variance[channel] += momentum * (unbiased * moments[1, channel] - running_variance[channel])
-
-
-@kernel
-def _rectify(
-    values: np.ndarray,
-    moments: np.ndarray,
-    epsilon: np.float32,
-    gain: np.ndarray,
-    bias: np.ndarray,
-    scale: np.ndarray,
-    output: np.ndarray,
-) -> None:
-    for channel in range(len(gain)):
-        scale[channel] = gain[channel] / np.sqrt(moments[1, channel] + epsilon)
+@routine
+def forward(layer: Layer, maps: np.ndarray, is_training: bool, rectified: np.ndarray) -> None:
+    """Fill `rectified` from `maps` (..., channels). In training their own moments count, and are noted."""
+    channels = len(layer.gain)
+    values, output = maps.reshape(-1, channels), rectified.reshape(-1, channels)
+    mean, variance, scale, bias = layer.mean, layer.variance, layer.scale, layer.bias
+    for group in range(channels // LANES if is_training else 0):
+        store(mean, group, _mean(values, group, zeros(values), False))
+        store(variance, group, _mean(values, group, load(mean, group), True))
+    for each in range(channels):
+        if is_training:
+            unbiased = variance[each] * len(values) / max(len(values) - 1, 1)
+            layer.running_mean[each] += layer.momentum * (mean[each] - layer.running_mean[each])
+            layer.running_variance[each] += layer.momentum * (unbiased - layer.running_variance[each])
+        else:
+            mean[each], variance[each] = layer.running_mean[each], layer.running_variance[each]
+        variance[each] += layer.epsilon
+        scale[each] = layer.gain[each] / np.sqrt(variance[each])
     for cell in range(len(values)):
-        for group in range(len(gain) // LANES):
-            offset = load(values[cell], group) - load(moments[0], group)
-            level = offset * load(scale, group) + load(bias, group)
+        for group in range(channels // LANES):
+            level = (load(values[cell], group) - load(mean, group)) * load(scale, group) + load(bias, group)
             store(output[cell], group, maximum(zeros(output), level))  # in this order, NaN stays NaN
 
 
-@kernel
-def _backward(
-    values: np.ndarray,
-    output: np.ndarray,
-    moments: np.ndarray,
-    epsilon: np.float32,
-    scale: np.ndarray,
-    gradient: np.ndarray,
-    of_gain: np.ndarray,
-    of_bias: np.ndarray,
-) -> None:
-    groups = len(scale) // LANES
-    for group in range(groups):
-        store(of_gain, group, 0)
-        store(of_bias, group, 0)
+@routine
+def backward(layer: Layer, maps: np.ndarray, rectified: np.ndarray, gradient: np.ndarray) -> None:
+    """Turn the `gradient` of `rectified` into that of `maps`, and fill `of_gain` and `of_bias`."""
+    shape = (-1, len(layer.gain))
+    values, output, arriving = maps.reshape(shape), rectified.reshape(shape), gradient.reshape(shape)
+    of_gain, of_bias, groups = layer.of_gain, layer.of_bias, len(layer.gain) // LANES
+    of_gain.fill(0)
+    of_bias.fill(0)
     for first in range(0, len(values), RUN):
         for group in range(groups):
             plain = weighted = zeros(values)
+            mean = load(layer.mean, group)
             for cell in range(first, min(first + RUN, len(values))):
-                passed = where_positive(load(output[cell], group), load(gradient[cell], group))
-                store(gradient[cell], group, passed)
-                plain = plain + passed
-                weighted = weighted + passed * (load(values[cell], group) - load(moments[0], group))
+                passed = where_positive(load(output[cell], group), load(arriving[cell], group))
+                store(arriving[cell], group, passed)
+                plain, weighted = plain + passed, weighted + passed * (load(values[cell], group) - mean)
             store(of_bias, group, load(of_bias, group) + plain)
             store(of_gain, group, load(of_gain, group) + weighted)
 
     # Normalising removes the gradient's level, and its slope against the values.
     for first in range(0, len(values), RUN):
         for group in range(groups):
+            mean, scale = load(layer.mean, group), load(layer.scale, group)
             level = load(of_bias, group) / len(values)
-            slope = load(of_gain, group) / ((load(moments[1], group) + epsilon) * len(values))
+            slope = load(of_gain, group) / (load(layer.variance, group) * len(values))
             for cell in range(first, min(first + RUN, len(values))):
-                removed = level + slope * (load(values[cell], group) - load(moments[0], group))
-                store(gradient[cell], group, (load(gradient[cell], group) - removed) * load(scale, group))
-    for channel in range(len(scale)):
-        of_gain[channel] /= np.sqrt(moments[1, channel] + epsilon)
+                removed = level + slope * (load(values[cell], group) - mean)
+                store(arriving[cell], group, (load(arriving[cell], group) - removed) * scale)
+    for each in range(len(of_gain)):
+        of_gain[each] /= np.sqrt(layer.variance[each])

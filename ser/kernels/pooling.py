@@ -13,10 +13,12 @@ from ser.kernels.vectors import LANES, aligned, bits_above, inlined, maximum, st
 MOST_FILTERS = 64  # the bits of a word
 
 
-def empty_pool(clips: int, height: int, width: int, filters: int) -> tuple[np.ndarray, np.ndarray]:
-    """Room for the pooled maps (clips, rows, columns, filters), and their winners (..., 2)."""
+def empty_pool(
+    clips: int, height: int, width: int, filters: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Room for the pooled maps (clips, rows, columns, filters), their gradient, and winners (..., 2)."""
     cells = (clips, height // 2, width // 2)
-    return aligned((*cells, filters)), np.empty((*cells, 2), np.int64)
+    return aligned((*cells, filters)), aligned((*cells, filters)), np.empty((*cells, 2), np.int64)
 
 
 @inlined

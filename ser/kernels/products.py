@@ -1,10 +1,10 @@
-"""A product of small matrices, for kernels that cannot afford a call to BLAS."""
+"""Products and copies of small arrays, for kernels, which cannot call BLAS or allocate."""
 
 from typing import Any
 
 import numpy as np
 
-from ser.kernels.vectors import LANES, inlined, kernel, load, store, zeros
+from ser.kernels.vectors import LANES, inlined, load, routine, store, zeros
 
 ROWS, COLUMNS = 4, 2 * LANES  # of a block that stays in registers
 
@@ -14,7 +14,7 @@ def add_scaled(sums: Any, factor: np.float32, pair: Any) -> Any:
     return sums[0] + pair[0] * factor, sums[1] + pair[1] * factor
 
 
-@kernel
+@routine
 def multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
     """Fill `product`, whose shape is a multiple of (ROWS, COLUMNS), with `left @ right`."""
     for column in range(0, product.shape[1] // LANES, 2):
@@ -28,3 +28,10 @@ def multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
             for offset, sums in enumerate((a, b, c, d)):
                 store(product[row + offset], column, sums[0])
                 store(product[row + offset], column + 1, sums[1])
+
+
+@routine
+def copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Between two layouts of one shape. numba's own assignment takes seconds to compile."""
+    for index in np.ndindex(target.shape):
+        target[index] = source[index]

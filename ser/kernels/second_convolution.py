@@ -4,20 +4,20 @@ Winograd's algorithm gives a pool's four outputs in 16 products for each pair of
 gradients visit only the pools' winners, with an input channel in each lane of a vector.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ser.kernels.pooling import empty_pool, pool
-from ser.kernels.products import ROWS, multiply
+from ser.kernels.products import ROWS, copy, multiply
 from ser.kernels.vectors import (
     LANES,
     aligned,
     aligned_zeros,
     inlined,
-    kernel,
     load,
     lowest_bit,
+    routine,
     store,
     zeros,
 )
@@ -27,41 +27,50 @@ _ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0,
 FILTER_TRANSFORM = np.kron(_ALONG_ONE_AXIS, _ALONG_ONE_AXIS)  # (16, 9)
 
 
-class SecondConvolution:
-    """For maps of up to `shape` (clips, height, width, channels), with `weight` (filters, 3, 3, channels)."""
+class Layer(NamedTuple):
+    """Each `of_` array is a gradient."""
 
-    def __init__(self, shape: tuple[int, ...], weight: np.ndarray) -> None:
-        (clips, height, width, channels), count = shape, len(weight)
-        self.weight, self.by_tap = weight, aligned((SIZE, SIZE, channels, count))
-        self.transformed = aligned((16, channels, count))
-        # One group of a clip's channels with their padding, which fits the first-level cache.
-        self.plane = aligned_zeros((height + 2, width + 2, LANES))
-        self.corners = 2 * ((width + 2) * np.arange(height // 2)[:, None] + np.arange(width // 2)).ravel()
-        cells = len(self.corners) + -len(self.corners) % ROWS
-        self.tiles, self.products = aligned_zeros((16, cells, channels)), aligned((16, cells, count))
-        self.pooled, self.winners = empty_pool(clips, height, width, count)
-        self.of_pooled, self.of_maps = aligned(self.pooled.shape), aligned(shape)
-        self.by_group, self.of_groups = aligned((2, channels // LANES, count, SIZE * SIZE, LANES))
-        self.of_plane = aligned(self.plane.shape)
+    weight_by_tap: np.ndarray  # views of the parameter, shaped as `by_tap` and `by_group` below
+    weight_by_group: np.ndarray
+    of_weight: np.ndarray
+    maps: np.ndarray  # (clips, height, width, channels)
+    of_maps: np.ndarray
+    pooled: np.ndarray  # (clips, rows, columns, filters)
+    of_pooled: np.ndarray
+    winners: np.ndarray
+    plane: np.ndarray  # one group of a clip's channels with their padding, which fits the first-level cache
+    of_plane: np.ndarray
+    corners: np.ndarray  # (cells,): where each pool starts in the plane
+    by_tap: np.ndarray  # (3, 3, channels, filters)
+    by_group: np.ndarray  # (groups of channels, filters, 3, 3, LANES)
+    of_groups: np.ndarray
+    transformed: np.ndarray  # (16, channels, filters)
+    tiles: np.ndarray  # (16, cells, channels)
+    products: np.ndarray  # (16, cells, filters)
 
-    def forward(self, maps: np.ndarray) -> np.ndarray:
-        """(clips, height, width, channels) -> (clips, rows, columns, filters)."""
-        self.maps, pooled = maps, self.pooled[: len(maps)]
-        self.by_tap[:] = self.weight.transpose(1, 2, 3, 0)
-        multiply(FILTER_TRANSFORM, self.by_tap.reshape(SIZE * SIZE, -1), self.transformed.reshape(16, -1))
-        _convolve(maps, self.transformed, self.plane, self.tiles, self.products, pooled, self.winners)
-        return pooled
 
-    def backward(self, gradient: np.ndarray, of_weight: np.ndarray) -> np.ndarray:
-        """Given the `gradient` of the last result, fill `of_weight`, and return that of the maps."""
-        clips, count = len(gradient), len(self.weight)
-        self.by_group[:] = self.weight.reshape(count, SIZE * SIZE, -1, LANES).transpose(2, 0, 1, 3)
-        self.of_groups[:] = 0
-        cells = self.corners, self.winners[:clips].reshape(clips, -1, 2), gradient.reshape(clips, -1, count)
-        _weight_gradient(self.maps, *cells, self.plane, self.of_groups)
-        _map_gradient(self.by_group, *cells, self.of_plane, self.of_maps[:clips])
-        of_weight[:] = self.of_groups.transpose(1, 2, 0, 3).reshape(of_weight.shape)
-        return self.of_maps[:clips]
+def layer(of_maps: np.ndarray, weight: np.ndarray, of_weight: np.ndarray) -> Layer:
+    """It fills `of_maps` (clips, height, width, channels), and has `weight` (filters, channels, 3, 3)."""
+    (clips, height, width, channels), count = of_maps.shape, len(weight)
+    corners = 2 * ((width + 2) * np.arange(height // 2)[:, None] + np.arange(width // 2)).ravel()
+    groups, cells = channels // LANES, len(corners) + -len(corners) % ROWS
+    return Layer(
+        weight.transpose(2, 3, 1, 0),
+        *(
+            each.reshape(count, groups, LANES, SIZE, SIZE).transpose(1, 0, 3, 4, 2)
+            for each in (weight, of_weight)
+        ),
+        aligned(of_maps.shape),
+        of_maps,
+        *empty_pool(clips, height, width, count),
+        *aligned_zeros((2, height + 2, width + 2, LANES)),
+        corners,
+        aligned((SIZE, SIZE, channels, count)),
+        *aligned((2, groups, count, SIZE, SIZE, LANES)),
+        aligned((16, channels, count)),
+        aligned_zeros((16, cells, channels)),
+        aligned((16, cells, count)),
+    )
 
 
 @inlined
@@ -112,17 +121,19 @@ def _gather_tile(products: np.ndarray, cell: int, group: int) -> Any:
     return (left[0], right[0]), (left[1], right[1])
 
 
-@kernel
-def _convolve(
-    maps: np.ndarray,
-    filters: np.ndarray,
-    plane: np.ndarray,
-    tiles: np.ndarray,
-    products: np.ndarray,
-    pooled: np.ndarray,
-    winners: np.ndarray,
-) -> None:
-    clips, rows, columns, count = pooled.shape
+@routine
+def forward(layer: Layer, clips: int) -> None:
+    """Fill `pooled` from `maps`."""
+    maps, plane, tiles, products, filters = (
+        layer.maps,
+        layer.plane,
+        layer.tiles,
+        layer.products,
+        layer.transformed,
+    )
+    pooled, winners, (_, rows, columns, count) = layer.pooled, layer.winners, layer.pooled.shape
+    copy(layer.weight_by_tap, layer.by_tap)
+    multiply(FILTER_TRANSFORM, layer.by_tap.reshape(SIZE**2, -1), filters.reshape(16, -1))
     for clip in range(clips):
         for group in range(maps.shape[3] // LANES):
             _fill(plane, maps[clip], group)
@@ -164,7 +175,7 @@ def _accumulate(sums: Any, array: np.ndarray, at: int, stride: int) -> None:
             store(array, at + y * stride + x, load(array, at + y * stride + x) + sums[y][x])
 
 
-@kernel
+@routine
 def _weight_gradient(
     maps: np.ndarray,
     corners: np.ndarray,
@@ -185,7 +196,7 @@ def _weight_gradient(
             _accumulate(sums, total[group, each], 0, SIZE)
 
 
-@kernel
+@routine
 def _map_gradient(
     filters: np.ndarray,
     corners: np.ndarray,
@@ -213,3 +224,15 @@ def _map_gradient(
         for y in range(total.shape[1]):
             for x in range(total.shape[2]):
                 store(total[clip, y, x], group, load(plane[y + 1], x + 1))
+
+
+@routine
+def backward(layer: Layer, clips: int) -> None:
+    """Fill `of_weight` and `of_maps` from `of_pooled`."""
+    cells = (len(layer.winners), len(layer.corners), -1)
+    winners, gradient = layer.winners.reshape(cells), layer.of_pooled.reshape(cells)
+    copy(layer.weight_by_group, layer.by_group)
+    layer.of_groups.fill(0)
+    _weight_gradient(layer.maps[:clips], layer.corners, winners, gradient, layer.plane, layer.of_groups)
+    _map_gradient(layer.by_group, layer.corners, winners, gradient, layer.of_plane, layer.of_maps[:clips])
+    copy(layer.of_groups, layer.of_weight)

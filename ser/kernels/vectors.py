@@ -36,7 +36,10 @@ def kernel(function: Any, **options: Any) -> Any:
     return _compile(nogil=True, cache=True, **options)(function)
 
 
-reordered = partial(kernel, fastmath={"reassoc", "contract"})  # lets numba vectorise a plain sum
+routine = _compile(no_cpython_wrapper=True)  # for kernels alone to call
+_REORDERED = {"reassoc", "contract"}  # as `fastmath`, this lets numba vectorise a plain sum
+reordered = partial(kernel, fastmath=_REORDERED)
+reordered_routine = _compile(no_cpython_wrapper=True, fastmath=_REORDERED)
 inlined = _compile(forceinline=True, no_cpython_wrapper=True)
 intrinsic: Any = extending.intrinsic  # whose annotations forget that callers pass no typing context
 

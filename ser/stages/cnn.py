@@ -94,7 +94,7 @@ class CNN(NetworkStage, kind="cnn"):
             batch_size=self.batch_size,
             optimiser=self.optimiser,
             one_cycle=True,
-            fused_step=partial(fused_cnn.FusedStep, self) if fused_cnn.suits(self, inputs) else None,
+            fused=partial(fused_cnn.FusedSteps, self) if fused_cnn.suits(self, inputs) else None,
         )
         network.double()
 
@@ -104,9 +104,8 @@ class CNN(NetworkStage, kind="cnn"):
         chunks = inputs.split(CHUNK)
         if self.training or torch.is_grad_enabled() or not fused_cnn.suits(self, inputs):
             return torch.cat([self.encoder(chunk.double()[:, None]) for chunk in chunks])
-        blocks, dense = fused_cnn.FusedBlocks(self, chunks[0].shape), self.encoder[CONVOLUTIONAL_LAYERS:]
-        convolved = (torch.from_numpy(blocks(chunk.float().numpy(force=True))) for chunk in chunks)
-        return torch.cat([dense(values.flatten(1).double()) for values in convolved])
+        dense = self.encoder[CONVOLUTIONAL_LAYERS:]
+        return torch.cat([dense(values.double()) for values in fused_cnn.convolved(self, chunks)])
 
     def logits(self, outputs: Tensor) -> Tensor:
         return self.classifier(outputs)

@@ -1,20 +1,18 @@
-"""The CNN by CPU kernels, on its own parameters: its convolutions, and a whole training step.
+"""The CNN by CPU kernels, which work in place on its own parameters and on its optimiser's state."""
 
-A step allocates nothing and builds no graph. By torch's modules, that overhead is half of its time.
-"""
-
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
-from ser.kernels import dense
-from ser.kernels.first_convolution import FirstConvolution
-from ser.kernels.normalisation import Normalisation
+from ser.kernels import dense, first_convolution, network, normalisation, second_convolution
 from ser.kernels.pooling import MOST_FILTERS
-from ser.kernels.products import COLUMNS
-from ser.kernels.second_convolution import SecondConvolution
+from ser.kernels.products import COLUMNS, ROWS
+from ser.kernels.vectors import aligned
 from ser.layers import Dropout
 
 if TYPE_CHECKING:
@@ -22,96 +20,90 @@ if TYPE_CHECKING:
 
 
 def suits(cnn: "CNN", maps: Tensor) -> bool:
-    """Whether the kernels take such filters, and such `maps` (clips, height, width)."""
-    fits_vectors = cnn.filters % COLUMNS == 0 and cnn.filters <= MOST_FILTERS
+    """Whether the kernels take such layers, and such `maps` (clips, height, width)."""
+    fits_vectors = cnn.filters % COLUMNS == 0 and cnn.filters <= MOST_FILTERS and cnn.hidden % ROWS == 0
     return fits_vectors and maps.is_cpu and len(maps) > 0 and min(maps.shape[1:]) >= 4
 
 
+def convolved(cnn: "CNN", chunks: Sequence[Tensor]) -> Iterator[Tensor]:
+    """Each of `chunks` (clips, height, width) -> (clips, inputs of the dense layers), until the next."""
+    blocks = _blocks(cnn, chunks[0].shape)
+    for chunk in chunks:
+        network.convolve(blocks, _array(chunk.contiguous()), np.arange(len(chunk)), False)
+        yield torch.from_numpy(blocks.output[: len(chunk)]).permute(0, 3, 1, 2).flatten(1)
+
+
+class FusedSteps:
+    """Trains a float32 `cnn` as autograd and its AdamW would, in batches of up to `clips`."""
+
+    def __init__(
+        self, cnn: "CNN", data: tuple[Any, ...], clips: int, optimiser: Optimizer, schedule: LRScheduler
+    ) -> None:
+        maps, labels, weights = data
+        self.data = _array(maps[:, 0].contiguous()), labels.contiguous().numpy(), _array(weights)
+        self.schedule, (self.settings,) = schedule, optimiser.param_groups
+        optimiser.zero_grad()
+        optimiser.step()  # this changes nothing, but tells the schedule that it has an optimiser at work
+        parameters = []
+        for parameter in self.settings["params"]:
+            parameter.grad, state = torch.zeros_like(parameter), optimiser.state[parameter]
+            state.setdefault("step", torch.zeros(()))
+            averages = [state.setdefault(name, parameter.grad.clone()) for name in ("exp_avg", "exp_avg_sq")]
+            flat = (_array(each).ravel("K") for each in (parameter, parameter.grad, *averages))
+            parameters.append(network.Parameter(*flat))
+        self.parameters = tuple(parameters)
+        self.counters = [state["step"] for state in optimiser.state.values()]
+        self.counters += [norm.num_batches_tracked for norm in _layers(cnn, nn.BatchNorm2d)]
+
+        self.blocks = _blocks(cnn, (clips, *maps.shape[2:]))
+        wide, narrow, classifier = (dense.Linear(*_with_gradients(each)) for each in _layers(cnn, nn.Linear))
+        self.layers = dense.layers(clips, wide, narrow, classifier, cnn.dropout)
+        self.generator, self.dropped_units = _layers(cnn, Dropout)[0].generator, sum(wide.weight.shape)
+
+    def __call__(self, batches: Sequence[Tensor]) -> float:
+        """Take a step on each of `batches`, which hold rows of the data. Returns the sum of the losses."""
+        factors, taken = np.empty((len(batches), 5), np.float32), int(self.counters[0])
+        for step in range(len(batches)):
+            factors[step] = network.update_factors(self.settings, taken + step + 1)
+            self.schedule.step()
+        for counter in self.counters:
+            counter += len(batches)
+        order, sizes = torch.cat(list(batches)).numpy(), np.array([len(rows) for rows in batches])
+        draws = torch.rand(len(order), self.dropped_units, generator=self.generator).numpy()
+        return network.train(
+            self.blocks, self.layers, self.parameters, self.data, order, sizes, draws, factors
+        )
+
+
+def _layers(cnn: nn.Module, kind: type) -> list[Any]:
+    return [layer for layer in cnn.modules() if isinstance(layer, kind)]
+
+
 def _array(tensor: Tensor) -> np.ndarray:
-    """A view of a float32 tensor, else a copy. Filters are (filters, height, width, channels)."""
-    array = tensor.detach().float().numpy()
-    return array.transpose(0, 2, 3, 1) if array.ndim == 4 else array
+    """A view of a float32 tensor, else a copy."""
+    return tensor.detach().float().numpy()
 
 
-def _gradient(parameter: Tensor) -> np.ndarray:
-    parameter.grad = torch.zeros_like(parameter)
-    return _array(parameter.grad)
+def _with_gradients(layer: nn.Module) -> list[np.ndarray]:
+    """Each parameter and its gradient. Prediction needs none, and gets zeros."""
+    pairs = (
+        (each, torch.zeros_like(each) if each.grad is None else each.grad) for each in layer.parameters()
+    )
+    return [_array(tensor) for pair in pairs for tensor in pair]
 
 
-def _layers(network: nn.Module, kind: type) -> list[Any]:
-    return [layer for layer in network.modules() if isinstance(layer, kind)]
+def _norm(module: Any) -> normalisation.Layer:
+    arrays = *_with_gradients(module), _array(module.running_mean), _array(module.running_var)
+    return normalisation.Layer._make(
+        [*arrays, module.momentum, module.eps, *aligned((3, module.num_features))]
+    )
 
 
-class FusedBlocks:
-    """Both convolutional blocks, for up to `shape` (clips, height, width). Each clip has its own sums."""
-
-    def __init__(self, cnn: "CNN", shape: tuple[int, ...]) -> None:
-        first, second = (_array(layer.weight) for layer in _layers(cnn, nn.Conv2d))
-        self.first = FirstConvolution(shape, first)
-        self.second = SecondConvolution(self.first.pooled.shape, second)
-        self.modules = _layers(cnn, nn.BatchNorm2d)
-        self.running = [(_array(norm.running_mean), _array(norm.running_var)) for norm in self.modules]
-        self.norms = [
-            Normalisation(pooled.shape, _array(norm.weight), _array(norm.bias), norm.eps)
-            for pooled, norm in zip((self.first.pooled, self.second.pooled), self.modules, strict=True)
-        ]
-
-    def __call__(self, maps: np.ndarray, momentum: float = 0) -> np.ndarray:
-        """(clips, height, width) -> (clips, filters, cells), a view that the next call overwrites."""
-        values = self.norms[0].forward(self.first.forward(maps), self.running[0], momentum)
-        values = self.norms[1].forward(self.second.forward(values), self.running[1], momentum)
-        return _by_filter(values)
-
-
-def _by_filter(values: np.ndarray) -> np.ndarray:
-    """The kernels' (clips, rows, columns, filters) in the order that torch flattens."""
-    return values.reshape(len(values), -1, values.shape[3]).swapaxes(1, 2)
-
-
-class FusedStep:
-    """Sets the gradient of every parameter of a float32 `cnn`, for batches of up to `clips`."""
-
-    def __init__(self, cnn: "CNN", clips: int) -> None:
-        shape = (clips, *cnn.sizes.tolist()[:2])
-        self.blocks, self.rate = FusedBlocks(cnn, shape), np.float32(cnn.dropout)
-        self.generator = _layers(cnn, Dropout)[0].generator
-        self.of_filters = [_gradient(layer.weight) for layer in _layers(cnn, nn.Conv2d)]
-        self.of_norms = [(_gradient(norm.weight), _gradient(norm.bias)) for norm in self.blocks.modules]
-        wide, *small = (
-            (_array(layer.weight), _array(layer.bias), _gradient(layer.weight), _gradient(layer.bias))
-            for layer in _layers(cnn, nn.Linear)
-        )
-        self.wide, self.small = tuple(map(torch.from_numpy, wide)), tuple(small)
-        units, width = wide[0].shape
-        self.flat, self.hidden = torch.empty(clips, width), torch.empty(clips, units)
-        self.draws = torch.empty(clips * (width + units))
-        self.scratch = np.empty((4, max(units, *small[1][0].shape)), np.float32)
-
-    def __call__(self, maps: Tensor, labels: Tensor, weights: Tensor) -> float:
-        """(clips, 1, height, width), (clips,), (clips,) -> the mean weighted loss."""
-        clips, blocks, (weight, bias, of_weight, of_bias) = len(maps), self.blocks, self.wide
-        flat, hidden = self.flat[:clips], self.hidden[:clips]
-        draws = self.draws[: flat.numel() + hidden.numel()].uniform_(generator=self.generator).numpy()
-
-        convolved = blocks(maps.numpy()[:, 0], blocks.modules[0].momentum)
-        kept, first_draws = (
-            flat.numpy().reshape(convolved.shape),
-            draws[: flat.numel()].reshape(convolved.shape),
-        )
-        dense.drop(convolved, first_draws, self.rate, kept)
-        torch.addmm(bias, flat, weight.T, out=hidden)
-        second_draws, targets = draws[flat.numel() :].reshape(hidden.shape), (labels.numpy(), weights.numpy())
-        loss = dense.finish(hidden.numpy(), second_draws, self.rate, self.small, *targets, self.scratch)
-
-        torch.sum(hidden, dim=0, out=of_bias)
-        torch.mm(hidden.T, flat, out=of_weight)
-        torch.mm(hidden, weight, out=flat)
-        gradient = blocks.second.of_pooled[:clips]
-        dense.drop(kept, first_draws, self.rate, _by_filter(gradient))
-        blocks.norms[1].backward(gradient, *self.of_norms[1])
-        gradient = blocks.second.backward(gradient, self.of_filters[1])
-        blocks.norms[0].backward(gradient, *self.of_norms[0])
-        blocks.first.backward(gradient, self.of_filters[0])
-        for norm in blocks.modules:
-            norm.num_batches_tracked.add_(1)
-        return loss
+def _blocks(cnn: nn.Module, shape: tuple[int, ...]) -> network.Blocks:
+    (first_weights, second_weights), norms = (
+        map(_with_gradients, _layers(cnn, nn.Conv2d)),
+        _layers(cnn, nn.BatchNorm2d),
+    )
+    first = first_convolution.layer(shape, *first_weights)
+    second = second_convolution.layer(first.of_pooled, *second_weights)
+    return network.Blocks(first, _norm(norms[0]), second, _norm(norms[1]), aligned(second.pooled.shape))
