@@ -21,7 +21,7 @@ from ser.job import Job
 from ser.pipeline import Pipeline
 from ser.progress import track
 from ser.recipes import is_ours
-from ser.threads import side_by_side
+from ser.threads import even_workers, side_by_side
 
 MOST_FOLDS_AT_ONCE = 6  # past this they wait for the interpreter's lock, and each holds a copy of its rows
 CHECKPOINTS = "checkpoints"
@@ -82,7 +82,7 @@ def cross_validate(
             shutil.rmtree(places[fold.name] / CHECKPOINTS, ignore_errors=True)
         return result, pipeline
 
-    at_once = MOST_FOLDS_AT_ONCE if ours and job.ranks.count == 1 else 1
+    at_once = even_workers(len(pending), MOST_FOLDS_AT_ONCE) if ours and job.ranks.count == 1 else 1
     with closing(side_by_side(fit, pending, at_once, called_off.set)) as fits:
         for (result, pipeline), fold in zip(track(fits, len(pending), "Fitting"), pending, strict=True):  # noqa: B007
             results[fold.name] = result

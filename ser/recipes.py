@@ -19,7 +19,7 @@ from ser.settings import Configured
 
 PACKAGE = Path(__file__).parent
 # Imported by features, but no value depends on them.
-PLUMBING = {"ser.errors", "ser.parts", "ser.progress", "ser.settings", "ser.threads"}
+PLUMBING = {"ser.devices", "ser.errors", "ser.files", "ser.parts", "ser.progress", "ser.settings", "ser.threads"}
 
 
 def is_ours(cls: type) -> bool:

@@ -17,7 +17,7 @@ def side_by_side(
     workers: int | None = None,
     on_exit: Callable[[], None] = lambda: None,
 ) -> Generator[Result, None, None]:
-    """`map`, on as many threads as torch may use, reading only a few items ahead.
+    """`map`, on `workers` threads or as many as torch may use, reading only a few items ahead.
 
     Each piece runs torch on one thread: small tensors scale better that way, nested calls do not
     oversubscribe, and a result does not depend on the number of cores. `on_exit` is called
@@ -27,7 +27,7 @@ def side_by_side(
     if threads == 1:
         yield from map(work, items)
         return
-    workers = min(workers or threads, threads)
+    workers = workers or threads
     pool = ThreadPoolExecutor(workers, initializer=_use_one_thread)
     pending: deque[Future[Result]] = deque()
     try:
@@ -41,6 +41,12 @@ def side_by_side(
         on_exit()
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)  # the workers changed the default for new threads
+
+
+def even_workers(pieces: int, most: int) -> int:
+    """Threads for `pieces` of equal length: one a core, or a few more if no core then idles at the end."""
+    cores = min(torch.get_num_threads(), most)
+    return next((count for count in range(cores, most + 1) if not 0 < pieces % count < cores), cores)
 
 
 def _use_one_thread() -> None:

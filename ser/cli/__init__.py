@@ -88,10 +88,16 @@ def _plot_options(plot: argparse.ArgumentParser) -> None:
     add("--channel", type=int, help="one channel, from 0; default: their mean")
 
 
+def spare_the_collector() -> None:
+    """Or Python searches the libraries' million objects for garbage: for a second at each end of a run."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status. A user's mistake is one message, without a traceback."""
     argv = list(sys.argv[1:] if argv is None else argv)
-    atexit.register(gc.freeze)  # or Python spends a second of its exit on collecting the libraries
+    spare_the_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label in a script that the terminal lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

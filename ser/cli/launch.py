@@ -12,6 +12,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import setup_globals
 from omegaconf import DictConfig
 
+from ser.cli import spare_the_collector
 from ser.cli.config import short_errors
 from ser.cli.sweep import Outcome, Sweep
 from ser.errors import UserError
@@ -79,6 +80,7 @@ def _run_apart(config: DictConfig, sweep: str | None) -> Finished:
 
 
 def _run_in_worker(config: DictConfig, sweep: str | None, hydra: HydraConf | None) -> Finished:
+    spare_the_collector()
     setup_globals()
     HydraConfig.instance().cfg = hydra
     with ExitStack() as stack:

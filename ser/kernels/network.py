@@ -40,15 +40,6 @@ def convolve(blocks: Blocks, maps: np.ndarray, rows: np.ndarray, is_training: bo
 
 
 @routine
-def _convolve_back(blocks: Blocks, clips: int) -> None:
-    first, first_norm, second, second_norm, output = blocks
-    normalisation.backward(second_norm, second.pooled[:clips], output, second.of_pooled)
-    second_convolution.backward(second, clips)
-    normalisation.backward(first_norm, first.pooled[:clips], second.maps, first.of_pooled)
-    first_convolution.backward(first, clips)
-
-
-@routine
 def _update(parameter: Parameter, factors: np.ndarray) -> None:
     """AdamW."""
     values, gradient, mean, mean_square = parameter
@@ -86,13 +77,16 @@ def train(
     `draws` (rows, dropped units) are uniform, and `factors` (batches, 5) come from `update_factors`.
     """
     mode = swap_float_mode(FLUSH_DENORMALS)
+    first, first_norm, second, second_norm, output = blocks
     (maps, labels, weights), start, loss = data, 0, 0.0
     for step, size in enumerate(sizes):
         rows, own_draws = order[start : start + size], draws[start : start + size].reshape(-1)
         convolve(blocks, maps, rows, np.bool_(True))
-        ends = blocks.output, blocks.second.of_pooled
-        loss += dense.forward_and_back(layers, *ends, own_draws, rows, labels, weights)
-        _convolve_back(blocks, size)
+        loss += dense.forward_and_back(layers, output, second.of_pooled, own_draws, rows, labels, weights)
+        normalisation.backward(second_norm, second.pooled[:size], output, second.of_pooled)
+        second_convolution.backward(second, size)
+        normalisation.backward(first_norm, first.pooled[:size], second.maps, first.of_pooled)
+        first_convolution.backward(first, size)
         for parameter in parameters:
             _update(parameter, factors[step])
         start += size
