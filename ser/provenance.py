@@ -10,10 +10,11 @@ import torch
 import ser
 from ser.data.protocols import Split
 from ser.data.table import Clips, recordings
+from ser.fingerprints import users_code
 from ser.job import Job
 from ser.listening import is_telephone_band
 from ser.outputs import RESULTS_VERSION
-from ser.recipes import describe, digest, users_code
+from ser.recipes import describe, digest
 
 LIBRARIES = ("torch", "torchaudio", "pytorch-lightning", "nnAudio", "numba", "numpy", "scikit-learn", "soxr")
 BAND_SAMPLE = 40  # clips that are listened to, to tell wide-band training data from telephone-band

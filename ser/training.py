@@ -6,8 +6,9 @@ import os
 import signal
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import pytorch_lightning as pl
@@ -18,6 +19,7 @@ from torch.nn import functional as F
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import OneCycleLR
 
+from ser.batching import Batches
 from ser.checkpoints import Checkpoint
 from ser.devices import uses_gpu_kernels
 from ser.errors import UserError
@@ -33,13 +35,10 @@ for _name in ("pytorch_lightning", "lightning_fabric"):
     logging.getLogger(_name).setLevel(logging.WARNING)
 warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
 
-Batch = tuple[Value, Tensor, Tensor]  # inputs, labels, weights
 MakeOptimiser = Callable[[Iterable[nn.Parameter]], Optimizer]
 Loss = Callable[[Tensor, Tensor], Tensor]
 Steps = Callable[[Sequence[Tensor]], float]  # trains on some batches' rows, and sums their losses
-MakeSteps = Callable[
-    [Batch, int, Optimizer, Any], Steps
-]  # from the data, a batch's most rows and the schedule
+MakeSteps = Callable[[Batches, Optimizer, Any], Steps]  # the last is the schedule
 
 FUSED_STEPS = 16  # in one call, which cannot be interrupted
 
@@ -49,86 +48,42 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return F.cross_entropy(logits, labels, reduction="none")
 
 
-class Batches:
-    """Shuffled batches that stay on their device. The order follows from seed and epoch alone.
+@dataclass(frozen=True)
+class Plan:
+    """One training."""
 
-    Each of `ranks` takes its share of every batch, so no row is repeated or left out.
-    """
-
-    def __init__(self, whole: Batch, batch_size: int, seed: int, ranks: Ranks) -> None:
-        self.whole, self.seed, self.ranks = whole, seed, ranks
-        self.rows = len(whole[0])
-        if ranks.count > max(1, self.rows // 2):
-            raise UserError(f"{self.rows} training clips are too few for {ranks.count} processes.")
-        # Batches are of near-equal size, and never of one row, which batch norm cannot take.
-        self.count = max(1, min(math.ceil(self.rows / batch_size), self.rows // (2 * ranks.count)))
-        self.epoch = 0
-
-    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
-        """One item, the rows of each batch in an epoch: Lightning's own step costs as much as a small one."""
-        generator = torch.Generator().manual_seed(hash((self.seed, self.epoch)))
-        yield torch.randperm(self.rows, generator=generator).to(self.whole[1].device).tensor_split(self.count)
-
-    def __len__(self) -> int:
-        return 1
-
-    def take(self, rows: Tensor) -> Batch:
-        inputs, labels, weights = self.whole
-        if self.ranks.count == 1:
-            return inputs[rows], labels[rows], weights[rows]
-        own = rows[self.ranks.own :: self.ranks.count]
-        # DDP averages the ranks' means, whose shares may differ by a row.
-        return inputs[own], labels[own], weights[own] * (len(own) * self.ranks.count / len(rows))
+    name: str
+    batches: Batches
+    epochs: int
+    loss: Loss
+    optimiser: Optimizer
+    schedule: OneCycleLR | None
 
 
 class Classifier(pl.LightningModule):
     """Minimises a network's weighted loss for a fixed number of epochs; nothing is validated or chosen."""
 
-    def __init__(
-        self,
-        name: str,
-        network: nn.Module,
-        batches: Batches,
-        rows: TrainingRows,
-        epochs: int,
-        loss: Loss,
-        optimiser: Optimizer,
-        one_cycle: bool,
-        graphed: bool,
-        fused: MakeSteps | None,
-    ) -> None:
+    def __init__(self, network: nn.Module, plan: Plan, rows: TrainingRows) -> None:
         super().__init__()
-        self.automatic_optimization, self.graphed = False, graphed
-        self.fused = fused
+        self.automatic_optimization = False
+        self.network, self.plan, self.on_step = network, plan, rows.on_step
         self.gradient_limit = rows.trainer.get("gradient_clip_val")
-        self.name, self.network, self.batches, self.epochs, self.loss = name, network, batches, epochs, loss
-        self.optimiser, self.on_step = optimiser, rows.on_step
-        peaks = [group["lr"] for group in optimiser.param_groups]
-        self.schedule = (
-            OneCycleLR(optimiser, peaks, total_steps=batches.count * epochs) if one_cycle else None
-        )
         self.generators = _generators(network, rows.labels.device)
-        self.find_gradients = (
-            Replayed(self._gradients, _own_generators(network)) if graphed else self._gradients
-        )
-        self.checkpoint = Checkpoint(name, rows, batches.ranks)
+        self.checkpoint = Checkpoint(plan.name, rows, plan.batches.ranks)
         self.on_terminate = signal.getsignal(signal.SIGTERM)
         self.total_loss = torch.zeros((), device=rows.labels.device)
         self.curve: list[float] = []
 
     def configure_optimizers(self) -> Optimizer:
-        return self.optimiser
+        return self.plan.optimiser
 
     def on_train_start(self) -> None:
-        if self.fused:  # only now, as Lightning has just dropped the gradients
-            most = math.ceil(self.batches.rows / self.batches.count)
-            self.fused_steps = self.fused(self.batches.whole, most, self.optimiser, self.schedule)
         # Lightning's own handler would end the program with a status of success.
         if threading.current_thread() is threading.main_thread() and self.on_terminate is not None:
             signal.signal(signal.SIGTERM, self.on_terminate)
 
     def on_train_epoch_start(self) -> None:
-        batches = self.batches
+        batches = self.plan.batches
         if batches.ranks.count > 1:  # each rank needs its own masks, and only the first one's state is saved
             for number, generator in enumerate(self.generators):
                 generator.manual_seed(hash((batches.seed, batches.epoch, batches.ranks.own, number)))
@@ -137,24 +92,22 @@ class Classifier(pl.LightningModule):
         return batch
 
     def training_step(self, epoch: tuple[Tensor, ...]) -> None:
-        if self.fused:
-            for first in range(0, len(epoch), FUSED_STEPS):
-                self.on_step()
-                self.total_loss += self.fused_steps(epoch[first : first + FUSED_STEPS])
-            return
         with torch.autocast(self.device.type, enabled=False):  # mixed precision is for the forward pass alone
             for rows in epoch:
                 self.on_step()
                 self.find_gradients(rows)
-                self.optimiser.step()
-                if self.schedule is not None:
-                    self.schedule.step()
+                self.plan.optimiser.step()
+                if self.plan.schedule is not None:
+                    self.plan.schedule.step()
 
-    def _gradients(self, rows: Tensor) -> None:
-        inputs, labels, weights = self.batches.take(rows)
-        self.optimiser.zero_grad(set_to_none=not self.graphed)  # a graph writes to fixed addresses
+    def find_gradients(self, rows: Tensor) -> None:
+        self.plan.optimiser.zero_grad()
+        self.add_gradients(rows)
+
+    def add_gradients(self, rows: Tensor) -> None:
+        inputs, labels, weights = self.plan.batches.take(rows)
         with self.trainer.precision_plugin.forward_context():
-            loss = (self.loss(self.network(inputs), labels) * weights).mean()
+            loss = (self.plan.loss(self.network(inputs), labels) * weights).mean()
         torch.clear_autocast_cache()  # its copies of the weights would outlive the step
         self.manual_backward(loss)
         if self.gradient_limit:
@@ -162,12 +115,12 @@ class Classifier(pl.LightningModule):
         self.total_loss.add_(loss.detach())
 
     def on_train_epoch_end(self) -> None:
-        self.curve.append(float(self.trainer.strategy.reduce(self.total_loss / self.batches.count)))
+        self.curve.append(float(self.trainer.strategy.reduce(self.total_loss / self.plan.batches.count)))
         if not math.isfinite(self.curve[-1]):
-            raise UserError(f"The loss of '{self.name}' diverged. Lower its learning_rate.")
+            raise UserError(f"The loss of '{self.plan.name}' diverged. Lower its learning_rate.")
         self.total_loss.zero_()
-        self.batches.epoch += 1
-        if self.checkpoint.is_due(finished=self.batches.epoch == self.epochs):
+        self.plan.batches.epoch += 1
+        if self.checkpoint.is_due(finished=self.plan.batches.epoch == self.plan.epochs):
             self.checkpoint.save(
                 {name: part.state_dict() for name, part in self._stateful().items()}
                 | {"curve": self.curve, "generators": [each.get_state() for each in self.generators]}
@@ -180,12 +133,45 @@ class Classifier(pl.LightningModule):
             part.load_state_dict(state[name])
         for generator, saved in zip(self.generators, state["generators"], strict=True):
             generator.set_state(saved)
-        self.curve, self.batches.epoch = state["curve"], len(state["curve"])
-        say(f"Going on with '{self.name}' after epoch {self.batches.epoch} of {self.epochs}.")
+        self.curve, self.plan.batches.epoch = state["curve"], len(state["curve"])
+        say(f"Going on with '{self.plan.name}' after epoch {self.plan.batches.epoch} of {self.plan.epochs}.")
 
     def _stateful(self) -> dict[str, Any]:
-        parts = {"network": self.network, "optimiser": self.optimiser, "schedule": self.schedule}
+        parts = {"network": self.network, "optimiser": self.plan.optimiser, "schedule": self.plan.schedule}
         return {name: part for name, part in parts.items() if part is not None}
+
+
+class FusedClassifier(Classifier):
+    """Kernels take the steps."""
+
+    def __init__(self, network: nn.Module, plan: Plan, rows: TrainingRows, make_steps: MakeSteps) -> None:
+        super().__init__(network, plan, rows)
+        self.make_steps = make_steps
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        # Only now, as Lightning has just dropped the gradients.
+        self.steps = self.make_steps(self.plan.batches, self.plan.optimiser, self.plan.schedule)
+
+    def training_step(self, epoch: tuple[Tensor, ...]) -> None:
+        for first in range(0, len(epoch), FUSED_STEPS):
+            self.on_step()
+            self.total_loss += self.steps(epoch[first : first + FUSED_STEPS])
+
+
+class GraphedClassifier(Classifier):
+    """CUDA graphs find the gradients. The optimiser stays outside, as the schedule changes its momentum."""
+
+    def __init__(self, network: nn.Module, plan: Plan, rows: TrainingRows) -> None:
+        super().__init__(network, plan, rows)
+        self.replayed = Replayed(self._in_place, _own_generators(network))
+
+    def find_gradients(self, rows: Tensor) -> None:
+        self.replayed(rows)
+
+    def _in_place(self, rows: Tensor) -> None:
+        self.plan.optimiser.zero_grad(set_to_none=False)
+        self.add_gradients(rows)
 
 
 def _own_generators(network: nn.Module) -> list[torch.Generator]:
@@ -220,20 +206,18 @@ def train(
     device = inputs.device
     ranks = Ranks() if isinstance(inputs, Tensor) else rows.ranks
     batches = Batches((inputs, rows.labels, rows.weights), batch_size, rows.seed, ranks)
-    graphed = isinstance(inputs, Tensor) and uses_gpu_kernels(device)
+    stepper = optimiser(network.train().parameters())
+    peaks = [group["lr"] for group in stepper.param_groups]
+    schedule = OneCycleLR(stepper, peaks, total_steps=batches.count * epochs) if one_cycle else None
+    plan = Plan(name, batches, epochs, loss, stepper, schedule)
     precision = rows.trainer.get("precision", "32-true")
-    classifier = Classifier(
-        name,
-        network.train(),
-        batches,
-        rows,
-        epochs,
-        loss,
-        optimiser(network.parameters()),
-        one_cycle,
-        graphed,
-        fused if precision == "32-true" and not rows.trainer.get("gradient_clip_val") else None,
-    )
+    classifier: Classifier
+    if graphed := isinstance(inputs, Tensor) and uses_gpu_kernels(device):
+        classifier = GraphedClassifier(network, plan, rows)
+    elif fused and precision == "32-true" and not rows.trainer.get("gradient_clip_val"):
+        classifier = FusedClassifier(network, plan, rows, fused)
+    else:
+        classifier = Classifier(network, plan, rows)
     classifier.resume()
     trainer = pl.Trainer(
         accelerator=SharedGPU() if uses_gpu_kernels(device) else device.type,

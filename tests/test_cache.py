@@ -8,7 +8,7 @@ import pytest
 import pytorch_lightning as pl
 import torch
 
-from ser import recipes
+from ser import fingerprints
 from ser.data.extraction import extract
 from ser.data.folder import Folder
 from ser.data.module import EmotionDataModule
@@ -53,12 +53,12 @@ def test_content_and_settings_are_the_key(clips, tmp_path):
 
 
 def test_our_own_code_is_part_of_the_key(tmp_path, monkeypatch):
-    monkeypatch.setattr(recipes, "PACKAGE", shutil.copytree(recipes.PACKAGE, tmp_path / "ser"))
-    before = [recipes.feature_digest(feature()) for feature in (SpectroTemporalModulation, Entropies)]
-    with (recipes.PACKAGE / "kernels" / "cochlea.py").open("a") as kernel:
+    monkeypatch.setattr(fingerprints, "PACKAGE", shutil.copytree(fingerprints.PACKAGE, tmp_path / "ser"))
+    before = [fingerprints.feature_digest(feature()) for feature in (SpectroTemporalModulation, Entropies)]
+    with (fingerprints.PACKAGE / "kernels" / "cochlea.py").open("a") as kernel:
         kernel.write("GAIN = 2\n")
-    assert recipes.feature_digest(SpectroTemporalModulation()) != before[0]
-    assert recipes.feature_digest(Entropies()) == before[1]
+    assert fingerprints.feature_digest(SpectroTemporalModulation()) != before[0]
+    assert fingerprints.feature_digest(Entropies()) == before[1]
 
 
 def test_a_damaged_entry_is_recomputed(clips, tmp_path):

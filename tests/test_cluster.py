@@ -14,6 +14,7 @@ import torch
 from omegaconf import OmegaConf
 from support import QUICK, predictions_of, results_of, ser_command, train_on
 
+from ser.batching import Batches
 from ser.cli import placement, slurm
 from ser.cli.config import compose
 from ser.cli.jobs import build_job
@@ -25,7 +26,6 @@ from ser.data.selection import Selection
 from ser.errors import UserError
 from ser.features import Entropies
 from ser.ranks import Ranks
-from ser.training import Batches
 
 LAB = """
 import json, os, signal, sys

@@ -20,8 +20,9 @@ from transformers import Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
 from ser import UserError
 from ser.features.encoder import PretrainedEncoder, prepare
 from ser.features.encoder_files import Checkpoint
+from ser.fingerprints import feature_digest
 from ser.parts import TrainingRows
-from ser.recipes import describe, feature_digest, rebuild
+from ser.recipes import describe, rebuild
 from ser.stages.layers import ChooseLayers
 
 CPU = torch.device("cpu")

@@ -16,6 +16,7 @@ from ser.outputs import MODEL, PREDICTIONS, RESULTS, read_results
 from ser.progress import say
 
 REPORT = "comparison.html"
+LAYOUTS = {"terminal": tables.as_terminal, "markdown": tables.as_markdown, "latex": tables.as_latex}
 
 
 def compare(arguments: Namespace) -> int:
@@ -33,7 +34,7 @@ def compare(arguments: Namespace) -> int:
     if arguments.format == "csv":
         text = as_csv(rankings, metric)
     else:
-        text = as_text(rankings, metric, getattr(tables, f"as_{arguments.format}")) + "\n"
+        text = as_text(rankings, metric, LAYOUTS[arguments.format]) + "\n"
     sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()
     if not arguments.no_report:

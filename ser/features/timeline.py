@@ -12,20 +12,12 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from ser.errors import UserError
-from ser.features.modulation import PERIODS, SUPPORT
+from ser.features.modulation import PERIODS, SUPPORT, gabor
 
 FRAME_RATE = 100
 STRIDE = 2  # the magnitude of a wavelet's output changes more slowly than its input
 SLOWEST, FASTEST = 0.5, 35.0  # Hz; the fastest wavelet's upper half-power point stays below Nyquist
 NEGLIGIBLE = 1e-15  # smaller taps would end as denormals in float32, which many processors multiply slowly
-
-
-def gabor(periods: Tensor) -> Tensor:
-    """Complex wavelets an octave wide and of zero mean, from their taps' offsets (..., taps) in periods."""
-    envelope = torch.softmax(-0.5 * (periods / PERIODS) ** 2, dim=-1)
-    envelope = envelope.where(envelope > NEGLIGIBLE, 0)
-    carrier = torch.exp(2j * math.pi * periods)
-    return envelope * (carrier - (envelope * carrier).sum(dim=-1, keepdim=True))
 
 
 class RateFilters(nn.Module):

@@ -66,7 +66,7 @@ class CNN(NetworkStage, kind="cnn"):
             nn.Tanh(),  # bounded, so that new speakers' outputs fall in the levels that training filled
         )
         self.classifier = nn.Linear(self.outputs, classes)
-        # In float32 a clip's outputs vary with its batch, by enough to cross a quantiser's level.
+        # By torch in float32, a clip's outputs vary with its batch by enough to cross a quantiser's level.
         self.to(self.sizes.device, torch.float64)
 
     def untrained(self, maps: Tensor, rows: TrainingRows) -> nn.Module:

@@ -1,5 +1,6 @@
 """The CNN by CPU kernels, which work in place on its own parameters and on its optimiser's state."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from ser.batching import Batches
 from ser.kernels import dense, first_convolution, network, normalisation, second_convolution
 from ser.kernels.pooling import MOST_FILTERS
 from ser.kernels.products import COLUMNS, ROWS
@@ -34,12 +36,11 @@ def convolved(cnn: "CNN", chunks: Sequence[Tensor]) -> Iterator[Tensor]:
 
 
 class FusedSteps:
-    """Trains a float32 `cnn` as autograd and its AdamW would, in batches of up to `clips`."""
+    """Trains a float32 `cnn` as autograd and its AdamW would."""
 
-    def __init__(
-        self, cnn: "CNN", data: tuple[Any, ...], clips: int, optimiser: Optimizer, schedule: LRScheduler
-    ) -> None:
-        maps, labels, weights = data
+    def __init__(self, cnn: "CNN", batches: Batches, optimiser: Optimizer, schedule: LRScheduler) -> None:
+        (maps, labels, weights), clips = batches.whole, math.ceil(batches.rows / batches.count)
+        assert isinstance(maps, Tensor)
         self.data = _array(maps[:, 0].contiguous()), labels.contiguous().numpy(), _array(weights)
         self.schedule, (self.settings,) = schedule, optimiser.param_groups
         optimiser.zero_grad()
