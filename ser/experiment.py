@@ -1,6 +1,9 @@
 """One run: a table of clips, a protocol and a method, to predictions, results and a saved model."""
 
 import shutil
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +12,12 @@ import pandas as pd
 import torch
 
 from ser import modelfile, provenance
+from ser.data.extraction import cacheable, extract
 from ser.data.preparation import prepare
 from ser.data.protocols import Fold, Split
+from ser.files import cache_folder
+from ser.fingerprints import users_code
+from ser.forks import meanwhile
 from ser.job import Job
 from ser.outputs import MODEL, PREDICTIONS, REPORT, RunFolder
 from ser.parts import Head
@@ -54,11 +61,28 @@ def _lead(
             say(f"This run is already in {folder.path}. Set overwrite=true to do it again.")
             return results
         try:
-            job.dashboard.start(folder.path, name, job.settings)
+            with _head_start(job, table):
+                job.dashboard.start(folder.path, name, job.settings)
+                import_module("pytorch_lightning")
             results = _train(job, table, split, folder, record)
         finally:
             job.dashboard.finish(failed=results is None)
         return results
+
+
+def _head_start(job: Job, table: pd.DataFrame) -> AbstractContextManager:
+    """Importing Lightning takes seconds, on one core. The others begin to fill the cache."""
+    spare = torch.get_num_threads() - 1
+    if "pytorch_lightning" in sys.modules or not spare or job.device.type != "cpu" or job.ranks.count > 1:
+        return nullcontext()
+
+    def fill() -> None:
+        torch.set_num_threads(spare)
+        # A user's own code may not expect to be killed.
+        ours = {name: each for name, each in job.method.features.items() if users_code(each) == []}
+        extract(cacheable(ours), table, cache_folder(), job.device)
+
+    return meanwhile(fill)
 
 
 def _cross_validate(

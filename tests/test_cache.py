@@ -1,6 +1,8 @@
 """The feature cache and the DataModule that fills it."""
 
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -113,3 +115,29 @@ def test_a_users_trainer_gets_one_fold(clips, tmp_path):
     pl.Trainer(accelerator="cpu", barebones=True).test(Counter(), datamodule=data, verbose=False)
     assert seen == [((4, 97, 8), [0, 1, 2, 3])]
     assert sum(len(labels) for _, labels in data.train_dataloader()) == 12
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_fork_works_meanwhile_and_neither_speaks_nor_stays(tmp_path):
+    script = """
+import os, pathlib, sys, time
+from ser.forks import meanwhile
+
+def work():
+    print("noise", flush=True)
+    pathlib.Path("draft").write_text(str(os.getpid()))
+    os.rename("draft", "child")
+    time.sleep(600)
+
+with meanwhile(work):
+    while not os.path.exists("child"):
+        time.sleep(0.01)
+assert not os.path.exists(f"/proc/{open('child').read()}")
+with meanwhile(lambda: 1 / 0):
+    time.sleep(0.2)
+print("once")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=60
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "once\n", "")

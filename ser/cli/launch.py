@@ -16,6 +16,7 @@ from ser.cli import spare_the_collector
 from ser.cli.config import short_errors
 from ser.cli.sweep import Outcome, Sweep
 from ser.errors import UserError
+from ser.forks import end_with
 from ser.progress import say
 from ser.settings import Count, checked
 
@@ -30,7 +31,6 @@ def run_alone(config: DictConfig) -> Finished:
 def run_in_sweep(config: DictConfig, sweep: Sweep) -> None:
     """Whatever becomes of the job, the sweep goes on."""
     from ser.cli.placement import speaks_for_job
-    from ser.cli.workers import end_with
 
     if config.launcher.name == "local" and os.getpid() != sweep.process:
         end_with(sweep.process)

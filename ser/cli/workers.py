@@ -4,11 +4,8 @@ import os
 import re
 import signal
 import sys
-import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, wait
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +13,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from ser.errors import UserError
+from ser.forks import end_with
 
 Result = TypeVar("Result")
 
@@ -61,19 +59,6 @@ def _obey_parent(parent: int, ignored: Sequence[int]) -> None:
     for number in ignored:
         signal.signal(number, signal.SIG_IGN)
     end_with(parent)
-
-
-@cache
-def end_with(parent: int) -> None:
-    """End this process if its parent is killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    if os.name == "posix":  # elsewhere an orphan keeps its parent's number
-        threading.Thread(target=watch, daemon=True).start()
 
 
 def _crash(error: BaseException) -> UserError:

@@ -15,6 +15,7 @@ from ser.augmentation import Distortion
 from ser.data.cache import FeatureCache, lock_name
 from ser.data.table import name_of, recordings
 from ser.errors import BadAudio, UserError
+from ser.features.waveform import Waveform
 from ser.frames import Frames, Value, concatenate, split
 from ser.parts import Feature
 from ser.progress import track
@@ -35,6 +36,11 @@ def read_wave(clip: Recording, content: str, distortion: Distortion | None) -> T
         raise UserError(f"{name_of(clip)} changed during the run. Start it again.")
     wave = torch.from_numpy(sound.wave())
     return distortion.of_clip(wave, content) if distortion else wave
+
+
+def cacheable(features: Mapping[str, Feature]) -> dict[str, Feature]:
+    """All but waveforms, which stay in their files."""
+    return {name: feature for name, feature in features.items() if not isinstance(feature, Waveform)}
 
 
 def extract(

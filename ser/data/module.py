@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from ser.augmentation import Distortion
-from ser.data.extraction import extract, read_wave
+from ser.data.extraction import cacheable, extract, read_wave
 from ser.data.links import linked
 from ser.data.protocols import Fold
 from ser.data.table import recordings
-from ser.features.waveform import StoredWaves, Waveform
+from ser.features.waveform import StoredWaves
 from ser.files import cache_folder
 from ser.frames import Value, concatenate
 from ser.parts import Feature, TrainingRows
@@ -87,7 +87,7 @@ class EmotionDataModule(pl.LightningDataModule):
 
     def _extract(self, distortions: list[Distortion | None]) -> dict[str, Value]:
         """Each feature of the table's clips under each distortion in turn. Waveforms stay on the disk."""
-        cached = {name: each for name, each in self.features.items() if not isinstance(each, Waveform)}
+        cached = cacheable(self.features)
         versions = [extract(cached, self.table, cache_folder(), self.device, each) for each in distortions]
         clips = list(zip(recordings(self.table), self.table["content"], strict=True))
         waves = StoredWaves([partial(read_wave, *clip, each) for each in distortions for clip in clips])
