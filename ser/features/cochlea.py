@@ -193,13 +193,11 @@ def fused_velocity(wave: Tensor) -> "np.ndarray":
 class _FusedSpectrogram(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, module: AuditorySpectrogram, velocity: "np.ndarray", *design: Tensor) -> Tensor:
-        from ser.kernels.cochlea import auditory_lanes, channel_rows
+        from ser.kernels.cochlea import spectrogram
 
         context.save_for_backward(*design)
         context.velocity, context.cochlea = velocity, module.filterbank.remembered(module.arranged)
-        return torch.from_numpy(channel_rows(auditory_lanes(velocity, context.cochlea), module.channels))[
-            None
-        ]
+        return torch.from_numpy(spectrogram(velocity, context.cochlea)[None])
 
     @staticmethod
     @once_differentiable

@@ -127,15 +127,12 @@ class SpectroTemporalModulation(Feature, kind="stm"):
 
     def fused(self, wave: Tensor) -> Tensor:
         """One clip (1, samples) by the CPU kernels."""
-        from ser.kernels.cochlea import auditory_lanes, channel_rows
-        from ser.kernels.modulation import weighted_power
+        from ser.kernels.modulation import energies
 
         spectrogram, modulation = self.spectrogram, self.modulation
         if needs_gradient(self.parameters()):
             return modulation(spectrogram.fused(wave))
+        size = modulation.transform_size(frame_count(wave.shape[1]))
+        weights = modulation.remembered(modulation.weights, size, wave.dtype)
         cochlea = spectrogram.filterbank.remembered(spectrogram.arranged)
-        lanes = auditory_lanes(fused_velocity(wave), cochlea)
-        frames = lanes.shape[1]
-        weights = modulation.remembered(modulation.weights, modulation.transform_size(frames), wave.dtype)
-        energies = weighted_power(lanes, weights.numpy()) / frames
-        return torch.from_numpy(channel_rows(energies, spectrogram.channels))[None]
+        return torch.from_numpy(energies(fused_velocity(wave), cochlea, weights.numpy())[None])

@@ -22,6 +22,7 @@ from ser.kernels.vectors import (
     maximum,
     minimum,
     reordered,
+    routine,
     store,
     swap_float_mode,
     where_positive,
@@ -60,11 +61,11 @@ def standard_velocity(wave: np.ndarray, silence: float, hop: int) -> tuple[np.nd
     return velocity, _fill_velocity(np.ascontiguousarray(wave), silence, velocity)
 
 
-def auditory_lanes(velocity: np.ndarray, cochlea: Cochlea) -> np.ndarray:
-    """A clip's `standard_velocity` -> (groups, frames, LANES)."""
+def spectrogram(velocity: np.ndarray, cochlea: Cochlea) -> np.ndarray:
+    """A clip's `standard_velocity` -> (channels, frames)."""
     lanes = aligned((len(cochlea.sections), len(velocity) // cochlea.hop, LANES))
     _spectrogram(velocity, cochlea, lanes)
-    return lanes
+    return channel_rows(lanes, cochlea.filters - 1)
 
 
 def channel_rows(lanes: np.ndarray, channels: int) -> np.ndarray:
@@ -145,7 +146,7 @@ def _fraction(x: Any) -> Any:
 
 
 @inlined
-def _run_group(
+def _run_lanes(
     velocity: np.ndarray, entry: Any, pole: Any, zero: Any, cochlea: Cochlea, output: np.ndarray
 ) -> None:
     x = x_before = x_earlier = ratio = potential = level = total = zero
@@ -171,15 +172,21 @@ def _halves(pair: Any) -> Any:
     return lower_half(pair[0]), lower_half(pair[1])
 
 
+@routine
+def run_group(velocity: np.ndarray, cochlea: Cochlea, group: int, output: np.ndarray) -> None:
+    """Write one group's frames to the start of `output` (frames or more, LANES)."""
+    (entry, pole), zero = _load_sections(cochlea.sections[group]), zeros(output)
+    if cochlea.filters - group * (LANES - 1) > LANES // 2:
+        _run_lanes(velocity, entry, pole, zero, cochlea, output)
+    else:
+        _run_lanes(velocity, _halves(entry), _halves(pole), lower_half(zero), cochlea, output)
+
+
 @kernel
 def _spectrogram(velocity: np.ndarray, cochlea: Cochlea, lanes: np.ndarray) -> None:
     mode = swap_float_mode(FLUSH_DENORMALS)
     for group in range(len(lanes)):
-        (entry, pole), zero = _load_sections(cochlea.sections[group]), zeros(lanes)
-        if cochlea.filters - group * (LANES - 1) > LANES // 2:
-            _run_group(velocity, entry, pole, zero, cochlea, lanes[group])
-        else:
-            _run_group(velocity, _halves(entry), _halves(pole), lower_half(zero), cochlea, lanes[group])
+        run_group(velocity, cochlea, group, lanes[group])
     swap_float_mode(mode)
 
 

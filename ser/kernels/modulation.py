@@ -1,4 +1,4 @@
-"""Weighted sums of power spectra, by a Fourier transform that takes a channel in each lane of a vector.
+"""Modulation energies, by a Fourier transform that takes a channel in each lane of a vector.
 
 Even and odd frames are the real and imaginary parts of a transform of half the size. It runs in place and
 leaves its bins out of order, which a weighted sum does not mind.
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ser.kernels.cochlea import Cochlea, channel_rows, run_group
 from ser.kernels.vectors import (
     FLUSH_DENORMALS,
     LANES,
@@ -26,15 +27,19 @@ CACHED_POINTS = 2048  # a transform this short stays in the second-level cache f
 RUN = 32  # terms summed apart from the total, which keeps float32 sums accurate on long clips
 
 
-def weighted_power(lanes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`lanes` (groups, frames, LANES), less their means -> their power spectra times `weights`.
+def energies(velocity: np.ndarray, cochlea: Cochlea, weights: np.ndarray) -> np.ndarray:
+    """A clip's `standard_velocity` -> (channels, rates): its spectrogram's power spectra times `weights`.
 
-    `weights` is float32 (size // 2 + 1, rates), for a size of 2^k or 3 * 2^k. Returns (groups, rates, LANES).
+    `weights` is float32 (size // 2 + 1, rates), for a size of 2^k or 3 * 2^k. One group of channels goes
+    all the way before the next begins, so that the spectrogram never leaves the cache.
     """
     points, rates = len(weights) - 1, weights.shape[1]
-    work, energies = aligned((2 * points, LANES)), aligned((len(lanes), rates, LANES))
-    _weighted_power(lanes, *_plan(points), weights, work, aligned((2 * RUN, LANES)), energies)
-    return energies
+    work, lanes = (
+        aligned((2 * (points + RUN), LANES)),
+        np.zeros((len(cochlea.sections), rates, LANES), np.float32),
+    )
+    _energies(velocity, cochlea, *_plan(points), weights, work[: 2 * points], work[2 * points :], lanes)
+    return channel_rows(lanes, cochlea.filters - 1)
 
 
 @lru_cache(maxsize=32)
@@ -106,18 +111,18 @@ def _pass(work: np.ndarray, twiddles: np.ndarray, start: int, span: int, radix: 
 
 
 @inlined
-def _centre(frames: np.ndarray, work: np.ndarray) -> None:
-    """Fill `work` with the frames less their mean, and then zeros."""
+def _centre(work: np.ndarray, frames: int) -> None:
+    """Subtract their mean from the first `frames` of `work`, and clear the rest."""
     total = zero = zeros(work)
-    for first in range(0, len(frames), RUN):
+    for first in range(0, frames, RUN):
         run = zero
-        for frame in range(first, min(first + RUN, len(frames))):
-            run = run + load(frames, frame)
+        for frame in range(first, min(first + RUN, frames)):
+            run = run + load(work, frame)
         total = total + run
-    mean = total / len(frames)
-    for frame in range(len(frames)):
-        store(work, frame, load(frames, frame) - mean)
-    for frame in range(len(frames), len(work)):
+    mean = total / frames
+    for frame in range(frames):
+        store(work, frame, load(work, frame) - mean)
+    for frame in range(frames, len(work)):
         store(work, frame, zero)
 
 
@@ -158,30 +163,30 @@ def _add_weighted(
         below, above = np.uint64(low), np.uint64(len(weights) - 1 - low)
         a, b = a + lower * weights[below, one], b + upper * weights[above, one]
         c, d = c + lower * weights[below, two], d + upper * weights[above, two]
-    totals = load(output, rate) + (a + b) * 0.25, load(output, other) + (c + d) * 0.25
+    totals = load(output, rate) + (a + b), load(output, other) + (c + d)
     store(output, rate, totals[0])
     store(output, other, totals[1])
 
 
 @kernel
-def _weighted_power(
-    lanes: np.ndarray,
+def _energies(
+    velocity: np.ndarray,
+    cochlea: Cochlea,
     radices: np.ndarray,
     twiddles: np.ndarray,
     places: np.ndarray,
     weights: np.ndarray,
     work: np.ndarray,
     power: np.ndarray,
-    energies: np.ndarray,
+    lanes: np.ndarray,
 ) -> None:
     mode = swap_float_mode(FLUSH_DENORMALS)
-    points, zero = len(work) // 2, zeros(work)
+    points, frames, zero = len(work) // 2, len(velocity) // cochlea.hop, zeros(work)
     for group in range(len(lanes)):
-        output = energies[group]
-        _centre(lanes[group], work)
+        output = lanes[group]
+        run_group(velocity, cochlea, group, work)
+        _centre(work, frames)
         _transform(work, radices, twiddles)
-        for rate in range(len(output)):
-            store(output, rate, zero)
         for first in range(0, points // 2 + 1, RUN):
             last = min(first + RUN, points // 2 + 1)
             for low in range(first, last):
@@ -189,4 +194,6 @@ def _weighted_power(
                 _put(power, low - first, (lower, upper if 2 * low < points else zero))
             for rate in range(0, len(output), 2):
                 _add_weighted(power, weights, first, last, rate, min(rate + 1, len(output) - 1), output)
+        for rate in range(len(output)):
+            store(output, rate, load(output, rate) / (4 * frames))
     swap_float_mode(mode)
