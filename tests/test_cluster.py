@@ -50,9 +50,10 @@ class Level(Feature):
         return waves.std(dim=1, keepdim=True)
 
 class Watched(SpectroTemporalModulation):
-    def definition(self, waves, lengths):
-        note("rank" + os.environ["RANK"], waves.std().item(), self.modulation.rates.tolist())
-        return super().definition(waves, lengths)
+    def forward(self, waves, lengths):
+        if torch.is_grad_enabled():
+            note("rank" + os.environ["RANK"], waves.std().item(), self.modulation.rates.tolist())
+        return super().forward(waves, lengths)
 """
 LEVEL = """
 fate: finishes

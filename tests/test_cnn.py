@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import count
 
 import pytest
 import torch
@@ -68,6 +69,38 @@ def test_fused_training_equals_autograd_and_adamw(shape, filters, batch, monkeyp
     assert fused_curve == pytest.approx(curve, rel=1e-5)
     torch.testing.assert_close(fused, defined, rtol=1e-5, atol=3e-6)
     assert not torch.equal(fused["encoder.0.weight"], defined["encoder.0.weight"]), "one path ran twice"
+
+
+def test_fused_training_goes_on_exactly_from_a_checkpoint(tmp_path):
+    inputs, labels = maps([20, 20], (8, 8), seed=0)
+    whole, resumed, calls = CNN(epochs=5), CNN(epochs=5), count()
+    whole.fit(inputs, TrainingRows(labels, ("a", "b")))
+
+    def fail_in_the_fourth_epoch():
+        if next(calls) == 3:
+            raise TimeoutError
+
+    rows = partial(TrainingRows, labels, ("a", "b"), checkpoints=tmp_path, checkpoint_seconds=0)
+    with pytest.raises(TimeoutError):
+        CNN(epochs=5).fit(inputs, rows(on_step=fail_in_the_fourth_epoch))
+    resumed.fit(inputs, rows(on_step=fail_in_the_fourth_epoch))
+    assert next(calls) == 6
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+def test_a_subclass_trains_and_predicts_with_its_own_layers():
+    class Smooth(CNN):
+        def build(self):
+            super().build()
+            self.encoder[2] = torch.nn.Sigmoid()
+
+    inputs, labels = maps([10, 10], (8, 8), seed=0)
+    smooth, plain = (TrainingRows(labels, ("a", "b")) for _ in range(2))
+    (cnn := Smooth(epochs=1)).fit(inputs, smooth)
+    CNN(epochs=1).fit(inputs, plain)
+    assert smooth.curves["cnn"] != pytest.approx(plain.curves["cnn"], rel=1e-4)
+    with torch.no_grad():
+        assert torch.equal(cnn.eval()(inputs), cnn.encoder(inputs.double()[:, None]))
 
 
 def test_fused_prediction_equals_the_layers_whatever_the_batch():

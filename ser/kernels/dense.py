@@ -145,7 +145,6 @@ def forward_and_back(
     for clip, each in np.ndindex(clips, filters):
         for cell in range(cells):
             at = np.uint64(each * cells + cell)
-            of_values[clip, cell, each] = by_clip[clip, at] * _kept(
-                draws[np.uint64(clip * inputs) + at], rate
-            )
+            factor = _kept(draws[np.uint64(clip * inputs) + at], rate)
+            of_values[clip, cell, each] = by_clip[clip, at] * factor
     return loss

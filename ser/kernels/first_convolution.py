@@ -27,11 +27,16 @@ class Layer(NamedTuple):
 def layer(shape: tuple[int, ...], weight: np.ndarray, of_weight: np.ndarray) -> Layer:
     """For maps of up to `shape` (clips, height, width), and `weight` (filters, 1, 5, 5)."""
     (clips, height, width), count = shape, len(weight)
+    pooled, of_pooled, winners = empty_pool(clips, height, width, count)
     return Layer(
-        *(each[:, 0].transpose(1, 2, 0) for each in (weight, of_weight)),
-        *aligned((2, SIZE, SIZE, count)),
-        np.zeros((clips, height + 2 * EDGE, width + 2 * EDGE), np.float32),
-        *empty_pool(clips, height, width, count),
+        weight=weight[:, 0].transpose(1, 2, 0),
+        of_weight=of_weight[:, 0].transpose(1, 2, 0),
+        filters=aligned((SIZE, SIZE, count)),
+        of_filters=aligned((SIZE, SIZE, count)),
+        padded=np.zeros((clips, height + 2 * EDGE, width + 2 * EDGE), np.float32),
+        pooled=pooled,
+        of_pooled=of_pooled,
+        winners=winners,
     )
 
 

@@ -54,22 +54,29 @@ def layer(of_maps: np.ndarray, weight: np.ndarray, of_weight: np.ndarray) -> Lay
     (clips, height, width, channels), count = of_maps.shape, len(weight)
     corners = 2 * ((width + 2) * np.arange(height // 2)[:, None] + np.arange(width // 2)).ravel()
     groups, cells = channels // LANES, len(corners) + -len(corners) % ROWS
+    pooled, of_pooled, winners = empty_pool(clips, height, width, count)
+
+    def by_group(filters: np.ndarray) -> np.ndarray:
+        return filters.reshape(count, groups, LANES, SIZE, SIZE).transpose(1, 0, 3, 4, 2)
+
     return Layer(
-        weight.transpose(2, 3, 1, 0),
-        *(
-            each.reshape(count, groups, LANES, SIZE, SIZE).transpose(1, 0, 3, 4, 2)
-            for each in (weight, of_weight)
-        ),
-        aligned(of_maps.shape),
-        of_maps,
-        *empty_pool(clips, height, width, count),
-        *aligned_zeros((2, height + 2, width + 2, LANES)),
-        corners,
-        aligned((SIZE, SIZE, channels, count)),
-        *aligned((2, groups, count, SIZE, SIZE, LANES)),
-        aligned((16, channels, count)),
-        aligned_zeros((16, cells, channels)),
-        aligned((16, cells, count)),
+        weight_by_tap=weight.transpose(2, 3, 1, 0),
+        weight_by_group=by_group(weight),
+        of_weight=by_group(of_weight),
+        maps=aligned(of_maps.shape),
+        of_maps=of_maps,
+        pooled=pooled,
+        of_pooled=of_pooled,
+        winners=winners,
+        plane=aligned_zeros((height + 2, width + 2, LANES)),
+        of_plane=aligned((height + 2, width + 2, LANES)),
+        corners=corners,
+        by_tap=aligned((SIZE, SIZE, channels, count)),
+        by_group=aligned((groups, count, SIZE, SIZE, LANES)),
+        of_groups=aligned((groups, count, SIZE, SIZE, LANES)),
+        transformed=aligned((16, channels, count)),
+        tiles=aligned_zeros((16, cells, channels)),
+        products=aligned((16, cells, count)),
     )
 
 

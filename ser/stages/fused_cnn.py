@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,18 +16,18 @@ from ser.kernels.pooling import MOST_FILTERS
 from ser.kernels.products import COLUMNS, ROWS
 from ser.kernels.vectors import aligned
 from ser.layers import Dropout
-
-if TYPE_CHECKING:
-    from ser.stages.cnn import CNN
+from ser.stages.cnn import CNN
 
 
-def suits(cnn: "CNN", maps: Tensor) -> bool:
+def suits(cnn: CNN, maps: Tensor) -> bool:
     """Whether the kernels take such layers, and such `maps` (clips, height, width)."""
+    if type(cnn).build is not CNN.build or getattr(cnn.optimiser, "func", None) is not torch.optim.AdamW:
+        return False  # a subclass with layers or an optimiser of its own
     fits_vectors = cnn.filters % COLUMNS == 0 and cnn.filters <= MOST_FILTERS and cnn.hidden % ROWS == 0
     return fits_vectors and maps.is_cpu and len(maps) > 0 and min(maps.shape[1:]) >= 4
 
 
-def convolved(cnn: "CNN", chunks: Sequence[Tensor]) -> Iterator[Tensor]:
+def convolved(cnn: CNN, chunks: Sequence[Tensor]) -> Iterator[Tensor]:
     """Each of `chunks` (clips, height, width) -> (clips, inputs of the dense layers), until the next."""
     blocks = _blocks(cnn, chunks[0].shape)
     for chunk in chunks:
@@ -38,9 +38,10 @@ def convolved(cnn: "CNN", chunks: Sequence[Tensor]) -> Iterator[Tensor]:
 class FusedSteps:
     """Trains a float32 `cnn` as autograd and its AdamW would."""
 
-    def __init__(self, cnn: "CNN", batches: Batches, optimiser: Optimizer, schedule: LRScheduler) -> None:
+    def __init__(self, cnn: CNN, batches: Batches, optimiser: Optimizer, schedule: LRScheduler) -> None:
         (maps, labels, weights), clips = batches.whole, math.ceil(batches.rows / batches.count)
         assert isinstance(maps, Tensor)
+        assert len(labels) == len(maps) and labels.max() < cnn.classifier.out_features  # no kernel checks
         self.data = _array(maps[:, 0].contiguous()), labels.contiguous().numpy(), _array(weights)
         self.schedule, (self.settings,) = schedule, optimiser.param_groups
         optimiser.zero_grad()
@@ -87,24 +88,20 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 def _with_gradients(layer: nn.Module) -> list[np.ndarray]:
     """Each parameter and its gradient. Prediction needs none, and gets zeros."""
-    pairs = (
-        (each, torch.zeros_like(each) if each.grad is None else each.grad) for each in layer.parameters()
-    )
-    return [_array(tensor) for pair in pairs for tensor in pair]
+    tensors = []
+    for parameter in layer.parameters():
+        tensors += [parameter, torch.zeros_like(parameter) if parameter.grad is None else parameter.grad]
+    return list(map(_array, tensors))
 
 
-def _norm(module: Any) -> normalisation.Layer:
-    arrays = *_with_gradients(module), _array(module.running_mean), _array(module.running_var)
-    return normalisation.Layer._make(
-        [*arrays, module.momentum, module.eps, *aligned((3, module.num_features))]
-    )
+def _norm(norm: Any) -> normalisation.Layer:
+    arrays = *_with_gradients(norm), _array(norm.running_mean), _array(norm.running_var)
+    return normalisation.Layer._make([*arrays, norm.momentum, norm.eps, *aligned((3, norm.num_features))])
 
 
 def _blocks(cnn: nn.Module, shape: tuple[int, ...]) -> network.Blocks:
-    (first_weights, second_weights), norms = (
-        map(_with_gradients, _layers(cnn, nn.Conv2d)),
-        _layers(cnn, nn.BatchNorm2d),
-    )
+    first_weights, second_weights = map(_with_gradients, _layers(cnn, nn.Conv2d))
+    first_norm, second_norm = map(_norm, _layers(cnn, nn.BatchNorm2d))
     first = first_convolution.layer(shape, *first_weights)
     second = second_convolution.layer(first.of_pooled, *second_weights)
-    return network.Blocks(first, _norm(norms[0]), second, _norm(norms[1]), aligned(second.pooled.shape))
+    return network.Blocks(first, first_norm, second, second_norm, aligned(second.pooled.shape))
