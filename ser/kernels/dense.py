@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ser.kernels.compiling import inlined, reordered_routine, routine
+from ser.kernels.memory import aligned_zeros
 from ser.kernels.products import COLUMNS, ROWS, multiply
-from ser.kernels.vectors import aligned_zeros, inlined, reordered_routine, routine
 
 
 class Linear(NamedTuple):

@@ -13,18 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ser.kernels.vectors import (
-    WORDS,
-    aligned,
-    count_bits,
-    inlined,
-    kernel,
-    load,
-    prefetch,
-    store,
-    sum_lanes,
-    zeros,
-)
+from ser.kernels.compiling import inlined, kernel
+from ser.kernels.memory import aligned
+from ser.kernels.vectors import WORDS, count_bits, load, prefetch, store, sum_lanes, zeros
 
 BITS = 64 * WORDS  # a slab is a whole number of vectors wide
 FIELD = 12  # bits for each of a face's five counts, which share a word; a slab is narrower than 2^FIELD

@@ -10,17 +10,9 @@ from typing import Any
 import numpy as np
 
 from ser.kernels.cochlea import Cochlea, channel_rows, run_group
-from ser.kernels.vectors import (
-    FLUSH_DENORMALS,
-    LANES,
-    aligned,
-    inlined,
-    kernel,
-    load,
-    store,
-    swap_float_mode,
-    zeros,
-)
+from ser.kernels.compiling import inlined, kernel
+from ser.kernels.memory import aligned
+from ser.kernels.vectors import FLUSH_DENORMALS, LANES, load, store, swap_float_mode, zeros
 
 SIN_60 = 3**0.5 / 2
 CACHED_POINTS = 2048  # a transform this short stays in the second-level cache for all its passes

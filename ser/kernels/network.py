@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ser.kernels import dense, first_convolution, normalisation, second_convolution
-from ser.kernels.vectors import FLUSH_DENORMALS, kernel, routine, swap_float_mode
+from ser.kernels.compiling import kernel, routine
+from ser.kernels.vectors import FLUSH_DENORMALS, swap_float_mode
 
 
 class Blocks(NamedTuple):

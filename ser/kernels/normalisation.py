@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ser.kernels.vectors import LANES, inlined, load, maximum, routine, store, where_positive, zeros
+from ser.kernels.compiling import inlined, routine
+from ser.kernels.vectors import LANES, load, maximum, store, where_positive, zeros
 
 RUN = 128  # cells summed apart from the total, which keeps float32 sums accurate
 

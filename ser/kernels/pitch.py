@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from ser.kernels.vectors import LANES, aligned, inlined, kernel, load, maximum, minimum, store, zeros
+from ser.kernels.compiling import inlined, kernel
+from ser.kernels.memory import aligned
+from ser.kernels.vectors import LANES, load, maximum, minimum, store, zeros
 
 LAGS_AT_ONCE = 8
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ser.kernels.vectors import LANES, inlined, load, routine, store, zeros
+from ser.kernels.compiling import inlined, routine
+from ser.kernels.vectors import LANES, load, store, zeros
 
 ROWS, COLUMNS = 4, 2 * LANES  # of a block that stays in registers
 

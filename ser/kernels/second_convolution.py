@@ -8,19 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ser.kernels.compiling import inlined, routine
+from ser.kernels.memory import aligned, aligned_zeros
 from ser.kernels.pooling import empty_pool, pool
 from ser.kernels.products import ROWS, copy, multiply
-from ser.kernels.vectors import (
-    LANES,
-    aligned,
-    aligned_zeros,
-    inlined,
-    load,
-    lowest_bit,
-    routine,
-    store,
-    zeros,
-)
+from ser.kernels.vectors import LANES, load, lowest_bit, store, zeros
 
 SIZE = 3
 _ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)

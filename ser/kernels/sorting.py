@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ser.kernels.vectors import kernel
+from ser.kernels.compiling import kernel
 
 DIGIT = 11  # bits in a pass, so that three cover a float32
 

@@ -3,18 +3,13 @@
 LLVM lowers each operation to whatever the processor has. Nothing here checks bounds.
 """
 
-import hashlib
-import math
 import operator
 import platform
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 from llvmlite import binding, ir
-from numba import config, extending, njit, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
@@ -24,42 +19,7 @@ _FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _C
 LANES = 16 if "+avx512f" in _FEATURES else 8  # float32 numbers in a vector
 WORDS = 8  # 64-bit integers in a vector
 _INT = ir.IntType(32)
-
-# Kernels allocate nothing, so they do without numba's reference counting, which is slow in inner loops.
-_compile: Any = partial(njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
-
-
-def kernel(function: Any, **options: Any) -> Any:
-    """Compiled on first use, and kept under a name that changes with any file that it may draw on."""
-    function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"
-    return _compile(nogil=True, cache=True, **options)(function)
-
-
-routine = _compile(no_cpython_wrapper=True)  # for kernels alone to call
-_REORDERED = {"reassoc", "contract"}  # as `fastmath`, this lets numba vectorise a plain sum
-reordered = partial(kernel, fastmath=_REORDERED)
-reordered_routine = _compile(no_cpython_wrapper=True, fastmath=_REORDERED)
-inlined = _compile(forceinline=True, no_cpython_wrapper=True)
 intrinsic: Any = extending.intrinsic  # whose annotations forget that callers pass no typing context
-
-
-def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
-    """An uninitialised array that starts on a cache line."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
-
-
-def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    return aligned_copy(np.zeros(shape, np.float32))
-
-
-def aligned_copy(array: np.ndarray) -> np.ndarray:
-    copy = aligned(array.shape)
-    copy[...] = array
-    return copy
 
 
 class Vector(types.Type):

@@ -12,9 +12,9 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from ser.batching import Batches
 from ser.kernels import dense, first_convolution, network, normalisation, second_convolution
+from ser.kernels.memory import aligned
 from ser.kernels.pooling import MOST_FILTERS
 from ser.kernels.products import COLUMNS, ROWS
-from ser.kernels.vectors import aligned
 from ser.layers import Dropout
 from ser.stages.cnn import CNN
 
