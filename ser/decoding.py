@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import soundfile
@@ -103,8 +103,10 @@ def _with_ffmpeg(path: Path, start: float, stale: bool) -> Iterator[Block]:
     import av
 
     options = {"format_whitelist": FFMPEG_FORMATS, "ignore_length": str(int(stale))}
+    # Before release 19, which needs Python 3.12, PyAV refuses a file whose tags are not UTF-8.
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        with av.open(f"file:{path}", options=options, metadata_errors="ignore") as container:
+        with av.open(f"file:{path}", options=options, **lenient) as container:
             tracks = [track for track in container.streams.audio if track.codec_context]
             if len(tracks) != 1:
                 raise BadAudio(f"has {len(tracks)} audio tracks, where one is needed")
@@ -126,7 +128,7 @@ def _track_blocks(
     declared = float((track.duration or 0) * track.time_base)
     if not declared and len(container.streams) == 1:
         declared = (container.duration or 0) / av.time_base
-    fills_file = declared * (track.bit_rate or 0) / 8 <= 1.01 * (container.size or 0)
+    fills_file = declared * (track.codec_context.bit_rate or 0) / 8 <= 1.01 * (container.size or 0)
     if container.format.name in ("aac", "wav", "asf") or (container.format.name == "mp3" and fills_file):
         declared = 0  # perhaps a guess from the size, or one that counts the player's buffering
     position: int | None = 0

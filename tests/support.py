@@ -81,7 +81,7 @@ def encode(path, wave, rate, codec, container=None):
     """Write mono float samples with one of FFmpeg's encoders."""
     with av.open(str(path), "w", format=container) as file:
         stream = file.add_stream(codec, rate=rate, layout="mono")
-        stream.bit_rate = 64_000
+        stream.codec_context.bit_rate = 64_000
         frame = av.AudioFrame.from_ndarray(np.asarray(wave, np.float32)[None], format="flt", layout="mono")
         frame.sample_rate, frame.pts = rate, 0
         file.mux([*stream.encode(frame), *stream.encode(None)])

@@ -238,3 +238,11 @@ def test_litter_and_looping_links_are_passed_over(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "b" / "up").symlink_to(tmp_path)
     assert list(find_audio(tmp_path)) == [tmp_path / "a.m4a", tmp_path / "b" / "x.WAV"]
+
+
+def test_tags_that_are_not_utf_8_change_nothing(tmp_path):
+    encode(path := tmp_path / "a.m4a", 0.1 * np.sin(np.arange(16_000) / 5), 16_000, "aac")
+    clean, content = Recording(path).read().content, path.read_bytes()
+    assert b"SoundHandler" in content
+    path.write_bytes(content.replace(b"SoundHandler", "Tonspur Bär ".encode("latin-1")))
+    assert Recording(path).read().content == clean
