@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from ser import SAMPLE_RATE
 from ser.errors import UserError
-from ser.features.batches import SILENCE, Lengths, check_finite, fused_or_defined, standardise
+from ser.features.batches import SILENCE, Lengths, check_finite, fused_or_defined, needs_gradient, standardise
 from ser.features.filterbank import FORGOTTEN, NYQUIST, CochlearFilterbank, design_gradient, sections
 from ser.features.recursion import smooth, whole_blocks
 from ser.frames import length_mask
@@ -154,16 +154,15 @@ class AuditorySpectrogram(Part):
 
     def fused(self, wave: Tensor) -> Tensor:
         """One clip (1, samples) by the CPU kernels, which also find the filters' gradient."""
-        return _FusedSpectrogram.apply(self, fused_velocity(wave), *self.design())
+        design = self.design() if needs_gradient(self.parameters()) else ()  # only the gradient reads it
+        return _FusedSpectrogram.apply(self, fused_velocity(wave), *design)
 
     def fused_on_gpu(self, waves: Tensor, lengths: Tensor) -> Tensor:
         from ser.kernels.gpu.cochlea import spectrogram
 
         waves = pad(standardise(waves, lengths), (1, -waves.shape[1] % HOP))
-        design, poles = (
-            self.filterbank.remembered(self.sections),
-            (self.hair_cell.pole, self.integration.pole),
-        )
+        design = self.filterbank.remembered(self.sections)
+        poles = self.hair_cell.pole, self.integration.pole
         return spectrogram(waves.diff(), frame_count(lengths), design, *poles, HOP)
 
     def design(self) -> tuple[Tensor, Tensor]:

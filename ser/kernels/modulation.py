@@ -12,6 +12,7 @@ import numpy as np
 from ser.kernels.cochlea import Cochlea, channel_rows, run_group
 from ser.kernels.compiling import inlined, kernel
 from ser.kernels.memory import aligned
+from ser.kernels.moments import moment
 from ser.kernels.vectors import FLUSH_DENORMALS, LANES, load, store, swap_float_mode, zeros
 
 SIN_60 = 3**0.5 / 2
@@ -105,13 +106,8 @@ def _pass(work: np.ndarray, twiddles: np.ndarray, start: int, span: int, radix: 
 @inlined
 def _centre(work: np.ndarray, frames: int) -> None:
     """Subtract their mean from the first `frames` of `work`, and clear the rest."""
-    total = zero = zeros(work)
-    for first in range(0, frames, RUN):
-        run = zero
-        for frame in range(first, min(first + RUN, frames)):
-            run = run + load(work, frame)
-        total = total + run
-    mean = total / frames
+    zero = zeros(work)
+    mean = moment(work[:frames], 0, zero, False, RUN)
     for frame in range(frames):
         store(work, frame, load(work, frame) - mean)
     for frame in range(frames, len(work)):

@@ -1,10 +1,11 @@
 """Batch normalisation and the rectifier after it, with a channel in each lane of a vector."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ser.kernels.compiling import inlined, routine
+from ser.kernels.compiling import routine
+from ser.kernels.moments import moment
 from ser.kernels.vectors import LANES, load, maximum, store, where_positive, zeros
 
 RUN = 128  # cells summed apart from the total, which keeps float32 sums accurate
@@ -26,18 +27,6 @@ class Layer(NamedTuple):
     scale: np.ndarray
 
 
-@inlined
-def _mean(values: np.ndarray, group: int, centre: Any, squared: bool) -> Any:
-    total = zeros(values)
-    for first in range(0, len(values), RUN):
-        run = zeros(values)
-        for cell in range(first, min(first + RUN, len(values))):
-            offset = load(values[cell], group) - centre
-            run = run + (offset * offset if squared else offset)
-        total = total + run
-    return total / len(values)
-
-
 @routine
 def forward(layer: Layer, maps: np.ndarray, is_training: bool, rectified: np.ndarray) -> None:
     """Fill `rectified` from `maps` (..., channels). In training their own moments count, and are noted."""
@@ -45,8 +34,8 @@ def forward(layer: Layer, maps: np.ndarray, is_training: bool, rectified: np.nda
     values, output = maps.reshape(-1, channels), rectified.reshape(-1, channels)
     mean, variance, scale, bias = layer.mean, layer.variance, layer.scale, layer.bias
     for group in range(channels // LANES if is_training else 0):
-        store(mean, group, _mean(values, group, zeros(values), False))
-        store(variance, group, _mean(values, group, load(mean, group), True))
+        store(mean, group, moment(values, group, zeros(values), False, RUN))
+        store(variance, group, moment(values, group, load(mean, group), True, RUN))
     for each in range(channels):
         if is_training:
             unbiased = variance[each] * len(values) / max(len(values) - 1, 1)
