@@ -24,7 +24,8 @@ from front_end import constant_q_transforms
 from harness import all_speech, processor, real_clips
 from torch.utils.benchmark import Timer
 
-from ser import SAMPLE_RATE, cli, crossvalidation
+from ser import SAMPLE_RATE, cli
+from ser.experiment import crossvalidation
 from ser.features import Entropies, SpectroTemporalModulation
 
 CLIPS, SECONDS = 512, 2

@@ -22,9 +22,9 @@ TARGET_SECONDS = 3.0
 def timed_run(overrides: list[str]) -> None:
     """Trains, and prints the seconds of each part as JSON."""
     import ser.cli
-    import ser.crossvalidation  # torch, Lightning and torchmetrics are loaded with or without a report
     import ser.evaluation.metrics
-    from ser.evaluation.dashboard import Dashboard
+    import ser.experiment.crossvalidation  # its libraries are loaded with or without a report
+    from ser.reports.dashboard import Dashboard
 
     seconds: dict[str, float] = defaultdict(float)
 
@@ -37,7 +37,7 @@ def timed_run(overrides: list[str]) -> None:
 
         return wrapper
 
-    report = timed("report", import_module)("ser.evaluation.report")
+    report = timed("report", import_module)("ser.reports.report")
     report.render = timed("report", report.render)
     for name in ("start", "log_curves", "log_results", "finish"):
         setattr(Dashboard, name, timed(f"W&B {name}", getattr(Dashboard, name)))

@@ -9,7 +9,7 @@ from torch import Tensor
 from ser import SAMPLE_RATE
 from ser.errors import UserError
 from ser.parts import Part
-from ser.settings import Positive, Seed
+from ser.support.settings import Positive, Seed
 
 TELEPHONE_RATE = 8_000
 LOWEST_NOISE = 50  # Hz: coloured noise is flat below this, or its power would all be inaudible

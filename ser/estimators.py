@@ -11,14 +11,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ser import SAMPLE_RATE
-from ser.audio import Recording
+from ser.audio.inputs import named_recordings
+from ser.audio.recording import Recording
 from ser.errors import BadAudio, UserError
 from ser.features import Entropies, SpectroTemporalModulation
 from ser.heads.gamma import Gamma, GammaECOC
-from ser.inputs import named_recordings
 from ser.parts import Feature, TrainingRows
 from ser.stages.scaling import Log
-from ser.threads import side_by_side
+from ser.support.threads import side_by_side
 
 
 class FeatureTransformer(TransformerMixin, BaseEstimator):

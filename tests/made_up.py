@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 
 from ser.data.table import make_table
-from ser.evaluation.finished import FinishedRun
 from ser.evaluation.metrics import score_heads
 from ser.evaluation.predictions import as_csv, prediction_table
-from ser.recipes import digest
+from ser.parts.description import digest
+from ser.reports.finished import FinishedRun
 
 LABELS = ("anger", "joy", "neutral")
 

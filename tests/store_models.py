@@ -17,10 +17,10 @@ from support import QUICK, SIMPLE, probabilities, ser_command
 import ser
 from ser.cli.config import Catalogue, compose
 from ser.data.demo import MANNERS, voice
+from ser.evaluation.results import RESULTS_VERSION
 from ser.features.encoder_files import Checkpoint
-from ser.files import cache_folder
-from ser.modelfile import FORMAT_VERSION
-from ser.outputs import RESULTS_VERSION
+from ser.inference.modelfile import FORMAT_VERSION
+from ser.support.files import cache_folder
 
 STORED = Path(__file__).parent.resolve() / "stored"
 NETWORKS = ("method.branches.modulation.stages.cnn", "method.branches.modulation.stages.learned.network")

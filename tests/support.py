@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ser.cli import main
-from ser.spreadsheet import from_csv, to_csv
+from ser.support.spreadsheet import from_csv, to_csv
 
 ROOT = Path(__file__).parent.parent
 QUICK = ("logger=none", "trainer=cpu")

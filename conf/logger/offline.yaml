@@ -1,4 +1,4 @@
-_target_: ser.evaluation.dashboard.Dashboard
+_target_: ser.reports.dashboard.Dashboard
 mode: offline # needs no account; `wandb sync` uploads the run later
 project: ser
 entity: null

@@ -8,7 +8,7 @@ from typing import Any
 from ser.data.selection import Selection
 from ser.data.table import Source
 from ser.errors import UserError, unknown
-from ser.settings import checked
+from ser.support.settings import checked
 
 SELECTION = set(inspect.signature(Selection.__init__).parameters) - {"self"}
 

@@ -10,7 +10,7 @@ def dashboard(arguments: Namespace) -> int:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
-    from ser.evaluation.workspace import views
+    from ser.reports.workspace import views
 
     layouts = views(arguments.entity, arguments.project)
     if arguments.dry_run:

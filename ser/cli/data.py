@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ser.audio import Recording, Sound
+from ser.audio.recording import Recording, Sound
 from ser.cli.building import build, data_parts
 from ser.cli.config import compose
 from ser.data.preparation import prepare
@@ -15,9 +15,9 @@ from ser.data.protocols import Protocol
 from ser.data.selection import Selection
 from ser.data.table import Clips, Source
 from ser.errors import UserError, a_few
-from ser.evaluation.summary import class_table
-from ser.files import user_path
-from ser.model import Answer, Model, with_band_warning
+from ser.inference.model import Answer, Model, with_band_warning
+from ser.reports.summary import class_table
+from ser.support.files import user_path
 
 SETTING = re.compile(r"~\w|[+~]*[\w.@/]+=")
 EVALUATION = "a saved model on given clips; speakers may be shared"

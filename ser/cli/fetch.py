@@ -5,7 +5,7 @@ from argparse import Namespace
 from ser.cli.config import Catalogue, compose
 from ser.data.corpora import CORPORA
 from ser.errors import UserError, unknown
-from ser.progress import say
+from ser.support.progress import say
 
 
 def fetch(arguments: Namespace) -> int:

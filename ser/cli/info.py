@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from ser import modelfile
-from ser.evaluation.summary import describe_data
+from ser.inference import modelfile
+from ser.reports.summary import describe_data
 
 
 def info(arguments: Namespace) -> int:

@@ -11,13 +11,13 @@ from ser.cli.building import build, data_parts, names_from
 from ser.cli.config import plain
 from ser.cli.methods import build_tuned
 from ser.data.protocols import Protocol
-from ser.devices import choose_device
 from ser.errors import UserError, unknown
-from ser.files import user_path
-from ser.job import Job
-from ser.method import Method, TunedMethod
-from ser.ranks import Ranks
-from ser.settings import NonNegative, Positive, Seed, checked
+from ser.experiment.job import Job
+from ser.pipeline.method import Method, TunedMethod
+from ser.support.devices import choose_device
+from ser.support.files import user_path
+from ser.support.ranks import Ranks
+from ser.support.settings import NonNegative, Positive, Seed, checked
 
 # These say where clips are and what they are called. The run's id has the clips and folds themselves.
 WHEREABOUTS = {"name", "root", "path", "download", "columns", "speaker_pattern", "on_bad"}

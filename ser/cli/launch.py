@@ -16,9 +16,9 @@ from ser.cli import spare_the_collector
 from ser.cli.config import short_errors
 from ser.cli.sweep import Outcome, Sweep
 from ser.errors import UserError
-from ser.forks import end_with
-from ser.progress import say
-from ser.settings import Count, checked
+from ser.support.forks import end_with
+from ser.support.progress import say
+from ser.support.settings import Count, checked
 
 Finished = tuple[Path, dict[str, Any]]  # a run's folder and results
 
@@ -98,8 +98,8 @@ def _run_in_worker(config: DictConfig, sweep: str | None, hydra: HydraConf | Non
 
 def _run(config: DictConfig, sweep: str | None) -> Finished:
     from ser.cli.jobs import build_job
-    from ser.evaluation.summary import run_summary
-    from ser.experiment import run
+    from ser.experiment.runner import run
+    from ser.reports.summary import run_summary
 
     job = build_job(config, Path(HydraConfig.get().runtime.choices["method"]).stem, sweep)
     folder, results = run(job)

@@ -11,12 +11,12 @@ from omegaconf import DictConfig, OmegaConf
 from ser.cli.building import build, names_from
 from ser.cli.config import plain, short_errors
 from ser.errors import UserError
-from ser.fusion import Fusion
-from ser.method import Method, TunedMethod
 from ser.parts import Feature, Head, Stage
-from ser.pipeline import Trunk
-from ser.recipes import describe, digest
-from ser.settings import Folds, checked
+from ser.parts.description import describe, digest
+from ser.pipeline.fusion import Fusion
+from ser.pipeline.method import Method, TunedMethod
+from ser.pipeline.trunk import Trunk
+from ser.support.settings import Folds, checked
 
 MOST_CANDIDATES = 1000
 

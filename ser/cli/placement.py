@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from joblib import cpu_count
 
 from ser.errors import UserError
-from ser.settings import Count, checked
+from ser.support.settings import Count, checked
 
 CORES_PER_DEVICE = 4
 

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from ser.audio import Recording, TooLong
+from ser.audio.recording import Recording, TooLong
 from ser.errors import BadAudio, UserError
-from ser.evaluation import auditory, charts
 from ser.features.modulation import SpectroTemporalModulation
-from ser.files import write_whole
+from ser.reports import charts, pictures
+from ser.support.files import write_whole
 
 FORMATS = (".png", ".pdf", ".svg")
 
@@ -39,8 +39,8 @@ def plot(arguments: Namespace) -> int:
     left, right = figure.subplots(1, 2, width_ratios=(1.9, 1))
     with torch.no_grad():
         energies = feature(torch.tensor(wave)[None])
-    _draw(left, "Auditory spectrogram", auditory.spectrogram(feature.spectrogram, wave))
-    _draw(right, "Modulation map", auditory.modulation_map(feature, energies))
+    _draw(left, "Auditory spectrogram", pictures.spectrogram(feature.spectrogram, wave))
+    _draw(right, "Modulation map", pictures.modulation_map(feature, energies))
     figure.colorbar(right.images[0], label="dB from the peak")
     figure.savefig(content := io.BytesIO(), format=output.suffix[1:].lower())
     write_whole(output, content.getvalue())
@@ -48,7 +48,7 @@ def plot(arguments: Namespace) -> int:
     return 0
 
 
-def _draw(axes: Axes, title: str, picture: auditory.Picture) -> None:
+def _draw(axes: Axes, title: str, picture: pictures.Picture) -> None:
     axes.imshow(
         picture.decibels,
         LinearSegmentedColormap.from_list(title, charts.colours_of(picture)),

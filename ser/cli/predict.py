@@ -4,8 +4,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 
-from ser.model import Model, with_band_warning
-from ser.spreadsheet import to_csv
+from ser.inference.model import Model, with_band_warning
+from ser.support.spreadsheet import to_csv
 
 
 def predict(arguments: Namespace) -> int:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ser.errors import UserError, unknown
-from ser.evaluation import evidence, tables
-from ser.evaluation.compare import as_csv, as_text
-from ser.evaluation.comparison_report import render_comparison
 from ser.evaluation.predictions import read_predictions
-from ser.evaluation.rankings import Ranking, rank
-from ser.files import write_whole
-from ser.outputs import MODEL, PREDICTIONS, RESULTS, read_results
-from ser.progress import say
+from ser.evaluation.results import MODEL, PREDICTIONS, RESULTS, read_results
+from ser.reports import evidence, tables
+from ser.reports.compare import as_csv, as_text
+from ser.reports.comparison_report import render_comparison
+from ser.reports.rankings import Ranking, rank
+from ser.support.files import write_whole
+from ser.support.progress import say
 
 REPORT = "comparison.html"
 LAYOUTS = {"terminal": tables.as_terminal, "markdown": tables.as_markdown, "latex": tables.as_latex}
@@ -58,7 +58,7 @@ def _read(places: Iterable[Path]) -> list[Ranking]:
     rankings = rank(list(runs.values()))
     _read_predictions(rankings, folders)
     for path in outside:
-        from ser.evaluation.outside import join  # it imports torch, which ser's own runs do not need
+        from ser.reports.outside import join  # it imports torch, which ser's own runs do not need
 
         join(rankings, path)
     return rankings

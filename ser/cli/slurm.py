@@ -14,7 +14,7 @@ from submitit.slurm.slurm import SlurmInfoWatcher, SlurmJob
 
 from ser.cli.placement import CORES_PER_DEVICE
 from ser.errors import UserError, unknown
-from ser.settings import Count, Natural, checked
+from ser.support.settings import Count, Natural, checked
 
 MINUTES = 60  # short jobs start sooner
 POLL_SECONDS = 20

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from filelock import BaseFileLock, FileLock, Timeout
 
 from ser.errors import UserError
-from ser.files import make_folder, user_path, write_whole
+from ser.support.files import make_folder, user_path, write_whole
 
 UNFINISHED = "It was killed or cancelled."
 

@@ -67,8 +67,8 @@ def train(arguments: Sequence[str]) -> int:
 def _summarise(outcomes: list[Outcome], faults: list[str]) -> None:
     """`faults` are the errors that belong to no job of a sweep."""
     if folders := [Path(outcome.folder) for outcome in outcomes if outcome.folder]:
-        from ser.evaluation.compare import comparison
-        from ser.outputs import RESULTS, read_results
+        from ser.evaluation.results import RESULTS, read_results
+        from ser.reports.compare import comparison
 
         print(f"\n{comparison([read_results(folder / RESULTS) for folder in folders])}")
     if failed := [outcome for outcome in outcomes if outcome.error is not None]:

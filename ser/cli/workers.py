@@ -13,7 +13,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from ser.errors import UserError
-from ser.forks import end_with
+from ser.support.forks import end_with
 
 Result = TypeVar("Result")
 

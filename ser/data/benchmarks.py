@@ -10,7 +10,7 @@ from ser.data.protocols import Protocol, Split, given_folds
 from ser.data.selection import Selection
 from ser.data.table import Clips
 from ser.errors import UserError, unknown
-from ser.files import data_folder, user_path
+from ser.support.files import data_folder, user_path
 
 EMOBOX_NAMES = {"berlin": "emodb"}
 

@@ -8,10 +8,10 @@ import safetensors
 import safetensors.torch
 from filelock import FileLock, Timeout
 
-from ser.files import write_whole
-from ser.fingerprints import feature_digest
 from ser.frames import Frames, Value
 from ser.parts import Feature, Part
+from ser.parts.digests import feature_digest
+from ser.support.files import write_whole
 
 PATIENCE_SECONDS = 120  # for a job that holds a lock but has stalled; one that dies frees it at once
 

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from ser import progress
 from ser.data.table import name_of, recordings
 from ser.errors import a_few
+from ser.support import progress
 
 # How far from guessing the commonest label, towards always being right, the speaker alone may get.
 GIVEAWAY = 0.7

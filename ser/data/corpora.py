@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
+from ser.audio.inputs import find_audio
 from ser.data.download import Archive, download
 from ser.data.table import Clips, Source, make_table
 from ser.errors import UserError
-from ser.files import data_folder, user_path
-from ser.inputs import find_audio
+from ser.support.files import data_folder, user_path
 
 
 class Corpus(Source):

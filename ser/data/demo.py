@@ -9,8 +9,8 @@ import soundfile
 
 from ser import SAMPLE_RATE
 from ser.data.table import Clips, Source, make_table
-from ser.files import cache_folder, write_whole
-from ser.settings import Count
+from ser.support.files import cache_folder, write_whole
+from ser.support.settings import Count
 
 
 class Manner(NamedTuple):

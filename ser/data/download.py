@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from ser.errors import UserError
-from ser.files import make_folder
+from ser.support.files import make_folder
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ser.audio import Recording
+from ser.audio.recording import Recording
 from ser.augmentation import Distortion
 from ser.data.cache import FeatureCache, lock_name
 from ser.data.table import name_of, recordings
@@ -18,8 +18,8 @@ from ser.errors import BadAudio, UserError
 from ser.features.waveform import Waveform
 from ser.frames import Frames, Value, concatenate, split
 from ser.parts import Feature
-from ser.progress import track
-from ser.threads import side_by_side
+from ser.support.progress import track
+from ser.support.threads import side_by_side
 
 GPU_BATCH_SECONDS = 120  # with padding; the torch front end holds several copies of 98 channels of it
 GPU_THREADS = 2  # one reads while the other computes

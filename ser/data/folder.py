@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 
+from ser.audio.inputs import SUFFIXES, find_files
 from ser.data.table import Clips, Source, make_table
 from ser.errors import UserError, a_few
-from ser.files import user_path
-from ser.inputs import SUFFIXES, find_files
+from ser.support.files import user_path
 
 SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
 DOCUMENTS = {"", ".txt", ".md", ".rtf", ".pdf", ".html", ".csv", ".tsv", ".xlsx", ".json", ".ini", ".db"}

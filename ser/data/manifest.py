@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+from ser.audio.inputs import SUFFIXES
 from ser.data import times
 from ser.data.table import BLANKS, SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table, plain_number
 from ser.errors import UserError, unknown
-from ser.files import user_path
-from ser.inputs import SUFFIXES
-from ser.spreadsheet import from_csv, read_text
+from ser.support.files import user_path
+from ser.support.spreadsheet import from_csv, read_text
 
 COLUMNS = TEXT_COLUMNS + SEGMENT_COLUMNS
 DELIMITERS = (",", ";", "\t", "|")

@@ -16,9 +16,9 @@ from ser.data.links import linked
 from ser.data.protocols import Fold
 from ser.data.table import recordings
 from ser.features.waveform import StoredWaves
-from ser.files import cache_folder
 from ser.frames import Value, concatenate
 from ser.parts import Feature, TrainingRows
+from ser.support.files import cache_folder
 
 Batch = tuple[dict[str, Value], Tensor]  # each branch's feature, and indices into `classes`
 

@@ -10,8 +10,8 @@ from ser.data.links import linked, overlaps
 from ser.data.selection import Selection
 from ser.data.table import Clips, counts
 from ser.errors import UserError, a_few
-from ser.folds import stratified
-from ser.settings import Configured, Folds, ProperFraction, Seed
+from ser.support.folds import stratified
+from ser.support.settings import Configured, Folds, ProperFraction, Seed
 
 ONE_GROUP = "Segments of one file are one group, unless a group column says otherwise."
 

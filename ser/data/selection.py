@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ser.audio import LONGEST_CLIP_SECONDS, Recording, Sound, TooLong
+from ser.audio.recording import LONGEST_CLIP_SECONDS, Recording, Sound, TooLong
 from ser.data.table import BLANKS, Clips, Source, counts, name_of, plain_number, recordings
 from ser.errors import BadAudio, UserError, unknown
-from ser.progress import track
-from ser.recipes import digest
-from ser.settings import Configured, Count, NonNegative, Positive, Seed
-from ser.threads import side_by_side
+from ser.parts.description import digest
+from ser.support.progress import track
+from ser.support.settings import Configured, Count, NonNegative, Positive, Seed
+from ser.support.threads import side_by_side
 
 GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": "male"}
 

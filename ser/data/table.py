@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from ser.audio import Recording
-from ser.settings import Configured
+from ser.audio.recording import Recording
+from ser.support.settings import Configured
 
 TEXT_COLUMNS = ("path", "label", "speaker", "gender", "group", "split", "fold")  # "" where not known
 SEGMENT_COLUMNS = ("channel", "start", "end")  # NaN for all of it

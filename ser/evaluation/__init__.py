@@ -1,1 +1,1 @@
-"""Held-out predictions to metrics, tables and W&B."""
+"""Held-out predictions to scores, intervals, tests and calibration."""

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ser.data.table import SEGMENT_COLUMNS
 from ser.errors import UserError, a_few
-from ser.spreadsheet import from_csv, to_csv
+from ser.support.spreadsheet import from_csv, to_csv
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -8,10 +8,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from ser.devices import uses_gpu_kernels
 from ser.errors import UserError
 from ser.frames import length_mask
-from ser.threads import side_by_side
+from ser.support.devices import uses_gpu_kernels
+from ser.support.threads import side_by_side
 
 Lengths = Tensor | Sequence[int] | None
 

@@ -16,7 +16,7 @@ from ser.features.filterbank import FORGOTTEN, NYQUIST, CochlearFilterbank, desi
 from ser.features.recursion import smooth, whole_blocks
 from ser.frames import length_mask
 from ser.parts import Part
-from ser.settings import Count, Positive
+from ser.support.settings import Count, Positive
 
 if TYPE_CHECKING:
     import numpy as np

@@ -13,7 +13,7 @@ from ser.features.cochlea import CHANNELS, HIGH, HOP, LOW, Q, frame_count
 from ser.features.filterbank import NYQUIST
 from ser.features.modulation import RATES, GaborModulation
 from ser.parts import Feature
-from ser.settings import Count, Positive
+from ser.support.settings import Count, Positive
 
 HANN_BANDWIDTH = 1.5  # its equivalent rectangular bandwidth, times its duration
 LONGEST_KERNEL_SECONDS = 2

@@ -5,15 +5,15 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
-from ser.features import timeline
+from ser.features import time_course
 from ser.features.batches import Lengths
 from ser.features.cepstra import FrameMFCC
 from ser.features.tracks import EnergyTrack, PitchTrack
 from ser.frames import length_mask
 from ser.parts import Feature
-from ser.settings import Count, NonNegative, Positive
+from ser.support.settings import Count, NonNegative, Positive
 
-FRAME_MS, HOP_MS = 30, 1000 / timeline.FRAME_RATE
+FRAME_MS, HOP_MS = 30, 1000 / time_course.FRAME_RATE
 SHARES = (0.05, 0.25, 0.5, 0.75, 0.95)
 SLOPE_FRAMES = 3
 PAUSE_DB = 25  # below the loudest frame
@@ -26,15 +26,15 @@ LEAST_STEP = 0.01
 
 def distribution(values: Tensor, chosen: Tensor) -> Tensor:
     """(clips, frames, width) -> (clips, 7, width): the mean, the log of the deviation, and five quantiles."""
-    mean = timeline.mean(values, chosen)
-    variance = timeline.mean((values - mean[:, None]).square(), chosen)
+    mean = time_course.mean(values, chosen)
+    variance = time_course.mean((values - mean[:, None]).square(), chosen)
     moments = torch.stack([mean, (variance + RESOLUTION**2).log() / 2], dim=1)
-    return torch.cat([moments, timeline.quantiles(values, chosen, SHARES)], dim=1)
+    return torch.cat([moments, time_course.quantiles(values, chosen, SHARES)], dim=1)
 
 
 def correlations(values: Tensor, chosen: Tensor) -> Tensor:
     """(clips, frames, width) -> (clips, pairs of columns). A steady column correlates with none."""
-    centred = timeline.centre(values, chosen)
+    centred = time_course.centre(values, chosen)
     covariance = centred.mT @ centred / chosen.sum(dim=1).clamp_min(1)[:, None, None]
     deviations = (covariance.diagonal(dim1=1, dim2=2) + RESOLUTION**2).sqrt()
     width = values.shape[2]
@@ -77,7 +77,7 @@ class Contours(Feature, kind="contours"):
         self.pitch = PitchTrack(FRAME_MS, HOP_MS, floor_hz, ceiling_hz, context_ms=context_ms)
         self.level = EnergyTrack(FRAME_MS, HOP_MS)
         self.cepstra = FrameMFCC(FRAME_MS, HOP_MS, coefficients, c0=False)
-        self.rhythm, self.trends = timeline.RateFilters(rates), trends
+        self.rhythm, self.trends = time_course.RateFilters(rates), trends
 
     def tracks(self, waves: Tensor, lengths: Lengths = None) -> tuple[Tensor, Tensor, Tensor]:
         """(clips, samples) -> tracks (clips, frames, 3 + coefficients), and the voiced and the own frames.
@@ -94,7 +94,7 @@ class Contours(Feature, kind="contours"):
         ]
         tracks = pad_sequence(list(torch.cat(columns, dim=1).split(pitch.lengths.tolist())), batch_first=True)
         voiced = tracks[..., 0] > 0
-        semitones = timeline.bridge(12 * (tracks[..., :1] / tracker.floor_hz).clamp_min(1).log2(), voiced)
+        semitones = time_course.bridge(12 * (tracks[..., :1] / tracker.floor_hz).clamp_min(1).log2(), voiced)
         own = length_mask(pitch.lengths, tracks.shape[1])
         return torch.cat([semitones, tracks[..., 1:]], dim=2), voiced, own
 
@@ -109,13 +109,13 @@ class Contours(Feature, kind="contours"):
             distribution(tracks, voiced),
             distribution(tracks[..., 1:], own),
             # Less their means, the quantiles of pitch and level no longer tell who is speaking.
-            timeline.quantiles(timeline.centre(tracks[..., :2], voiced), voiced, SHARES),
+            time_course.quantiles(time_course.centre(tracks[..., :2], voiced), voiced, SHARES),
             # Compressed, so that an octave error or a plosive does not outweigh the rest.
             distribution(steps.asinh(), voiced_steps),
             distribution(steps[..., 1:].asinh(), own_steps),
             distribution((steps.abs() + LEAST_STEP).log(), voiced_steps),
-            (timeline.mean(rhythm.square().sum(dim=2).flatten(2), beats) + LEAST_STEP**2).log(),
-            timeline.trends(tracks, own, self.trends),
+            (time_course.mean(rhythm.square().sum(dim=2).flatten(2), beats) + LEAST_STEP**2).log(),
+            time_course.trends(tracks, own, self.trends),
             correlations(torch.cat([tracks, slopes], dim=2), sloped),
             timing(tracks[..., 1], voiced, own),
         ]

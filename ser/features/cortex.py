@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool1d
 
 from ser.errors import UserError
-from ser.features import cochlea, timeline
+from ser.features import cochlea, time_course
 from ser.features.batches import Lengths, checked_lengths
 from ser.features.recursion import whole_blocks
 from ser.frames import length_mask
 from ser.parts import Feature
-from ser.settings import Count, Positive
+from ser.support.settings import Count, Positive
 
-POOLED = cochlea.FRAME_RATE // timeline.FRAME_RATE
+POOLED = cochlea.FRAME_RATE // time_course.FRAME_RATE
 PLACES_IN_BAND = 2  # where along frequency each band's filters are centred
 ENERGY_FLOOR = 1e-5  # of a filter's output; speech gives about 1e-2
 
@@ -34,16 +34,16 @@ class RippleFilters(nn.Module):
         self, rates: Sequence[float], scales: Sequence[float], bands: int, channels: int, octaves: float
     ) -> None:
         super().__init__()
-        finest = (channels - 1) / octaves * timeline.FASTEST / timeline.FRAME_RATE
+        finest = (channels - 1) / octaves * time_course.FASTEST / time_course.FRAME_RATE
         if not scales or max(scales) > finest:
             raise UserError(
                 f"scales must be one or more values up to {finest:.2f} cycles an octave, not {list(scales)}. "
                 "More channels allow finer scales."
             )
-        self.along_time, self.shape = timeline.RateFilters(rates), (len(scales), bands)
+        self.along_time, self.shape = time_course.RateFilters(rates), (len(scales), bands)
         heights = torch.linspace(0, octaves, channels, dtype=torch.float64)
         offsets = heights - torch.linspace(0, octaves, bands * PLACES_IN_BAND, dtype=torch.float64)[:, None]
-        wavelets = timeline.gabor(heights.new_tensor(scales)[:, None, None] * offsets).flatten(0, 1)
+        wavelets = time_course.gabor(heights.new_tensor(scales)[:, None, None] * offsets).flatten(0, 1)
         self.register_buffer("weights", torch.cat([wavelets.real, wavelets.imag]).T.float(), persistent=False)
         pooling = adaptive_avg_pool1d(torch.eye(channels), bands * PLACES_IN_BAND)
         self.register_buffer("pooling", pooling, persistent=False)
@@ -74,8 +74,8 @@ def envelope_statistics(energies: Tensor, own: Tensor) -> Tensor:
     """
     energies = energies.flatten(2) + ENERGY_FLOOR
     magnitudes = energies.sqrt()
-    energy, magnitude = timeline.mean(energies, own)[:, None], timeline.mean(magnitudes, own)[:, None]
-    course = timeline.trends(magnitudes, own, 2) / magnitude
+    energy, magnitude = time_course.mean(energies, own)[:, None], time_course.mean(magnitudes, own)[:, None]
+    course = time_course.trends(magnitudes, own, 2) / magnitude
     return torch.cat([energy.log(), (energy / magnitude.square()).log(), course], dim=1)
 
 
@@ -114,7 +114,7 @@ class CorticalModulation(Feature, kind="cortical_modulation"):
         activity = whole_blocks(self.spectrogram(waves, lengths), POOLED).mean(dim=3).transpose(1, 2)
         own = length_mask(-(-cochlea.frame_count(samples) // POOLED), activity.shape[1])
         views = (
-            relative(activity, timeline.mean(activity, own)[:, None], floor=0.3, rest=1e-4),
+            relative(activity, time_course.mean(activity, own)[:, None], floor=0.3, rest=1e-4),
             relative(activity, activity.mean(dim=2, keepdim=True), floor=0.1, rest=1e-3),
         )
         statistics = []

@@ -14,7 +14,7 @@ from ser.features.batches import SILENCE, Lengths, checked_lengths
 from ser.features.encoder_files import Checkpoint
 from ser.features.encoder_networks import NETWORKS, Config, Network, Weights
 from ser.parts import Feature
-from ser.settings import Count, Positive
+from ser.support.settings import Count, Positive
 
 BLOCK = 320  # samples whose level is judged together: 20 ms
 MARGIN = 5  # blocks of silence kept on each side

@@ -14,8 +14,8 @@ import safetensors
 from torch import Tensor
 
 from ser.errors import UserError
-from ser.files import user_path
-from ser.progress import say
+from ser.support.files import user_path
+from ser.support.progress import say
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS, SHARDS = "model.safetensors", "model.safetensors.index.json"

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from ser.features.batches import Lengths, centre, fused_or_defined
 from ser.frames import length_mask
 from ser.parts import Feature
-from ser.settings import Positive
+from ser.support.settings import Positive
 
 TOLERANCE = 0.2
 

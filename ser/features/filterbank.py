@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from ser import SAMPLE_RATE
 from ser.errors import UserError
 from ser.features.recursion import recursive_filter
-from ser.features.tuning import Tunable
+from ser.features.tunable import Tunable
 
 NYQUIST = SAMPLE_RATE / 2
 ORDER = 4

@@ -22,10 +22,10 @@ from ser.features.cochlea import (
     frame_count,
     fused_velocity,
 )
-from ser.features.tuning import Tunable
+from ser.features.tunable import Tunable
 from ser.frames import length_mask
 from ser.parts import Feature
-from ser.settings import Count, Positive
+from ser.support.settings import Count, Positive
 
 RATES = (2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0)
 # The envelope's deviation, in periods, that puts half power at 2/3 and 4/3 of the rate: an octave apart.

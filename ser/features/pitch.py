@@ -13,7 +13,7 @@ from ser.features.framing import POWER_FLOOR, Framing, suits_kernel
 from ser.features.summaries import subset
 from ser.frames import Frames
 from ser.parts import Feature
-from ser.settings import Fraction, NonNegative, Positive, ProperFraction
+from ser.support.settings import Fraction, NonNegative, Positive, ProperFraction
 
 PERIODS_IN_WINDOW = 3
 CANDIDATES = 6  # voiced ones a frame

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ser.frames import Frames, length_mask
 from ser.parts import Feature
-from ser.settings import Count, NonNegative, Seed
+from ser.support.settings import Count, NonNegative, Seed
 
 # Multiplicative updates drive unused entries towards zero: past this they would be slow denormals, then 0/0.
 FLOOR = 1e-12

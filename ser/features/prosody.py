@@ -8,7 +8,7 @@ from ser.features.pitch import voiced_frames
 from ser.features.summaries import summarise
 from ser.features.tracks import EnergyTrack, PitchTrack
 from ser.parts import Feature
-from ser.settings import Positive, ProperFraction
+from ser.support.settings import Positive, ProperFraction
 
 
 class Prosodic(Feature, kind="prosodic"):

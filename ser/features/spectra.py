@@ -6,7 +6,7 @@ from ser.features.batches import Lengths
 from ser.features.framing import Framing
 from ser.frames import Frames
 from ser.parts import Feature
-from ser.settings import Positive
+from ser.support.settings import Positive
 
 
 class FrameSpectrum(Feature, kind="frame_spectrum"):

@@ -10,7 +10,7 @@ from ser.features.framing import Framing, decibels, within
 from ser.features.summaries import subset
 from ser.frames import Frames
 from ser.parts import Feature
-from ser.settings import Count, Positive, ProperFraction
+from ser.support.settings import Count, Positive, ProperFraction
 
 # Vowels are the frames that are loud below this frequency. Only they have formants.
 VOWEL_BAND_HZ = 1000

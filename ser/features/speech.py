@@ -7,7 +7,7 @@ from ser.features.batches import Lengths, checked_lengths, standardise
 from ser.features.framing import Framing, within
 from ser.frames import Value
 from ser.parts import Feature
-from ser.settings import Positive
+from ser.support.settings import Positive
 
 
 class Trimmed(Feature, kind="trimmed"):

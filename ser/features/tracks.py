@@ -8,7 +8,7 @@ from ser.features.framing import POWER_FLOOR, Framing, decibels
 from ser.features.pitch import CONTEXT_MS, OCTAVE_COST, VOICING, PitchTracker, autocorrelation
 from ser.frames import Frames
 from ser.parts import Feature
-from ser.settings import Count, Fraction, NonNegative, Positive, ProperFraction
+from ser.support.settings import Count, Fraction, NonNegative, Positive, ProperFraction
 
 
 class EnergyTrack(Feature, kind="energy_track"):

@@ -12,7 +12,7 @@ from ser.errors import UserError
 from ser.features.batches import Lengths
 from ser.features.framing import POWER_FLOOR, decibels, emphasis, own_samples
 from ser.parts import Feature
-from ser.settings import Count, ProperFraction
+from ser.support.settings import Count, ProperFraction
 
 MOST_MOMENTS = 20  # past this, factorising the polynomial loses precision
 

@@ -12,7 +12,7 @@ from ser.errors import UserError
 from ser.features.tagged import TaggedFrames
 from ser.frames import Frames
 from ser.parts import Head, Part, TrainingRows
-from ser.recipes import is_ours
+from ser.parts.description import is_ours
 
 GENDERS = ("female", "male")
 UNSEEN_PENALTY = 20.0  # how far below its other scores an expert puts a class that it never saw

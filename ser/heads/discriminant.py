@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from ser.errors import UserError
-from ser.heads.calibration import sharpness
+from ser.heads.confidence import sharpness
 from ser.parts import Head, TrainingRows
-from ser.settings import Positive
 from ser.stages.algebra import class_means
+from ser.support.settings import Positive
 
 LEAST_SPHERE = 1e-5  # of the total variance; keeps the scatter positive definite in float32
 

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ser.distances import pieces
 from ser.errors import UserError
 from ser.heads.trees import Forest
 from ser.parts import Head, TrainingRows
+from ser.support.distances import pieces
 
 DRAWS = 1000
 MOST_CLASSES = 63  # a column is drawn as the bits of one 64-bit integer

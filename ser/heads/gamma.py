@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ser.distances import pieces
 from ser.heads.ecoc import ECOC, favour, side_weights
 from ser.parts import Head, Part, TrainingRows
+from ser.support.distances import pieces
 
 Levels = Annotated[int, msgspec.Meta(ge=2, le=10_000)]
 

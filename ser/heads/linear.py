@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ser.heads.calibration import sharpness
+from ser.heads.confidence import sharpness
 from ser.parts import Head, TrainingRows
-from ser.settings import Positive
 from ser.stages.algebra import principal_axes
 from ser.stages.scaling import Standardise
+from ser.support.settings import Positive
 
 
 class Linear(Head, kind="linear"):

@@ -6,10 +6,10 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from ser.layers import initialise
 from ser.parts import Head, TrainingRows
-from ser.settings import Count, Positive, ProperFraction
 from ser.stages.scaling import Standardise
+from ser.support.seeded_layers import initialise
+from ser.support.settings import Count, Positive, ProperFraction
 
 ACTIVATIONS = {"tanh": nn.Tanh, "ramp": nn.Hardtanh}
 

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from ser.distances import pieces, squared_distances
 from ser.parts import Head, TrainingRows
-from ser.settings import Count
 from ser.stages.scaling import Standardise
+from ser.support.distances import pieces, squared_distances
+from ser.support.settings import Count
 
 
 class NearestReference(Head, kind="nearest_reference"):

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ser.distances import pieces, squared_distances
 from ser.parts import Head, TrainingRows
-from ser.settings import Count, Natural, Positive
 from ser.stages.codebooks import lbg
 from ser.stages.scaling import Standardise
+from ser.support.distances import pieces, squared_distances
+from ser.support.settings import Count, Natural, Positive
 
 # A unit adds nothing once the chosen ones explain all but this share of its squared norm.
 DEPENDENT = 1e-10

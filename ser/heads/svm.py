@@ -6,12 +6,12 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ser.distances import pieces, squared_distances
-from ser.heads.calibration import halves, sharpness
+from ser.heads.confidence import halves, sharpness
 from ser.heads.trees import Forest
 from ser.parts import Head, TrainingRows
-from ser.settings import Count, Positive
 from ser.stages.scaling import Standardise
+from ser.support.distances import pieces, squared_distances
+from ser.support.settings import Count, Positive
 
 # Up to this many clips torch computes the whole kernel matrix, which libsvm does slowly on wide rows.
 MOST_PRECOMPUTED = 5000

@@ -4,8 +4,8 @@ from torch import Tensor
 
 from ser.errors import UserError
 from ser.parts import Stage, TrainingRows
-from ser.settings import NonNegative, Positive
 from ser.stages.scaling import Standardise
+from ser.support.settings import NonNegative, Positive
 
 
 class Balance(Stage, kind="balance"):

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
-from ser.layers import Dropout, initialise
 from ser.parts import NetworkStage, TrainingRows
-from ser.settings import Count, NonNegative, Positive, ProperFraction
+from ser.support.seeded_layers import Dropout, initialise
+from ser.support.settings import Count, NonNegative, Positive, ProperFraction
 
 CHUNK = 32  # clips at a time in `forward`, so that the activations stay in the processor's cache
 CONVOLUTIONAL_LAYERS = 7  # two blocks, and the flattening

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from ser.distances import nearest
 from ser.frames import Frames
 from ser.parts import Stage, TrainingRows
-from ser.settings import Count, Fraction, Positive
+from ser.support.distances import nearest
+from ser.support.settings import Count, Fraction, Positive
 
 
 def lbg(

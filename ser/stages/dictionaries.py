@@ -5,11 +5,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ser.distances import pieces
 from ser.features.plca import normalise, plca, random_components
 from ser.frames import Frames
 from ser.parts import Stage, TrainingRows
-from ser.settings import Count
+from ser.support.distances import pieces
+from ser.support.settings import Count
 
 
 def learn_words(components: Frames, rows: TrainingRows, words: int, iterations: int) -> Tensor:

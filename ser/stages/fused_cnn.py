@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -10,13 +10,15 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from ser.batching import Batches
 from ser.kernels import dense, first_convolution, network, normalisation, second_convolution
 from ser.kernels.memory import aligned
 from ser.kernels.pooling import MOST_FILTERS
 from ser.kernels.products import COLUMNS, ROWS
-from ser.layers import Dropout
 from ser.stages.cnn import CNN
+from ser.support.seeded_layers import Dropout
+
+if TYPE_CHECKING:
+    from ser.training.batching import Batches
 
 
 def suits(cnn: CNN, maps: Tensor) -> bool:
@@ -38,7 +40,7 @@ def convolved(cnn: CNN, chunks: Sequence[Tensor]) -> Iterator[Tensor]:
 class FusedSteps:
     """Trains a float32 `cnn` as autograd and its AdamW would."""
 
-    def __init__(self, cnn: CNN, batches: Batches, optimiser: Optimizer, schedule: LRScheduler) -> None:
+    def __init__(self, cnn: CNN, batches: "Batches", optimiser: Optimizer, schedule: LRScheduler) -> None:
         (maps, labels, weights), clips = batches.whole, math.ceil(batches.rows / batches.count)
         assert isinstance(maps, Tensor)
         assert len(labels) == len(maps) and labels.max() < cnn.classifier.out_features  # no kernel checks

@@ -6,8 +6,8 @@ from torch.nn import functional
 
 from ser.errors import UserError
 from ser.parts import Stage, TrainingRows
-from ser.settings import Count, Folds, Positive
 from ser.stages.scaling import Standardise
+from ser.support.settings import Count, Folds, Positive
 
 
 class ChooseLayers(Stage, kind="choose_layers"):

@@ -11,9 +11,9 @@ from ser.errors import UserError
 from ser.features.batches import GPU_SAMPLES
 from ser.frames import Frames
 from ser.parts import Feature, NetworkStage, TrainingRows
-from ser.settings import NonNegative, Positive
 from ser.stages.cnn import CHUNK, CNN
 from ser.stages.scaling import Log, Standardise
+from ser.support.settings import NonNegative, Positive
 
 
 def _groups(waves: Frames) -> Iterator[tuple[Tensor, Tensor]]:

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from ser.frames import Frames, Value
 from ser.parts import Stage, TrainingRows
-from ser.settings import Count, Fraction
 from ser.stages.algebra import class_means, principal_axes
 from ser.stages.scaling import Standardise
+from ser.support.settings import Count, Fraction
 
 LEAST_SHRINKAGE = 1e-6  # keeps a singular scatter invertible
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ser.frames import Frames, Value
 from ser.parts import Stage, TrainingRows
-from ser.settings import Positive
+from ser.support.settings import Positive
 
 
 class Log(Stage, kind="log"):

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from ser.parts import Stage, TrainingRows
-from ser.settings import Fraction, NonNegative
 from ser.stages.algebra import class_means
 from ser.stages.projection import LEAST_SHRINKAGE
+from ser.support.settings import Fraction, NonNegative
 
 
 class CorrelationSelection(Stage, kind="correlation_selection"):

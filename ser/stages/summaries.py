@@ -6,7 +6,7 @@ from torch import Tensor
 from ser.features.summaries import subset, summarise
 from ser.frames import Frames
 from ser.parts import Stage, TrainingRows
-from ser.settings import Count
+from ser.support.settings import Count
 
 
 class Resample(Stage, kind="resample"):

@@ -1,0 +1,1 @@
+"""Decoding recordings, and finding the speech in them."""

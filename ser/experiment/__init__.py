@@ -1,0 +1,1 @@
+"""One run: its job, folds, provenance and folder."""

@@ -1,0 +1,38 @@
+"""All that one run is given, as plain typed objects."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ser.augmentation import Distortion
+from ser.data.protocols import Protocol
+from ser.data.selection import Selection
+from ser.data.table import Source
+from ser.pipeline.method import Method
+from ser.reports.dashboard import Dashboard
+from ser.support.ranks import Ranks
+
+
+@dataclass(frozen=True)
+class Job:
+    data_name: str
+    source: Source
+    selection: Selection
+    protocol: Protocol
+    method_name: str
+    method: Method
+    distortions: dict[str, Distortion]  # those that the method's `augment` and `test_distortion` name
+    test_distortion: str | None
+    seed: int
+    device: torch.device
+    ranks: Ranks
+    trainer: dict[str, Any]
+    checkpoint_seconds: float
+    dashboard: Dashboard
+    settings: dict[str, Any]  # all that affects the results besides the clips
+    output_dir: Path
+    output_is_parent: bool
+    overwrite: bool
+    requeued: bool  # by the cluster, so it goes on from its own work even under `overwrite`

@@ -1,0 +1,153 @@
+"""One run: a table of clips, a protocol and a method, to predictions, results and a saved model."""
+
+import shutil
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ser.data.extraction import cacheable, extract
+from ser.data.preparation import prepare
+from ser.data.protocols import Fold, Split
+from ser.evaluation.results import MODEL, PREDICTIONS, REPORT
+from ser.experiment import provenance
+from ser.experiment.folder import RunFolder
+from ser.experiment.job import Job
+from ser.inference import modelfile
+from ser.parts import Head
+from ser.parts.digests import users_code
+from ser.pipeline.trunk import Pipeline
+from ser.support.files import cache_folder
+from ser.support.forks import meanwhile
+from ser.support.progress import say
+
+if TYPE_CHECKING:
+    from ser.data.module import EmotionDataModule
+    from ser.experiment.crossvalidation import FoldResult
+
+
+def run(job: Job) -> tuple[Path, dict[str, Any]]:
+    """The run's folder and results. A run that is finished is not done again.
+
+    In a distributed run, only the first rank learns the scores.
+    """
+    clips, split = prepare(job.source, job.selection, job.protocol, say)
+    table = clips.table
+    for part in job.method.fitted_parts():
+        for head in _outermost_heads(part):
+            head.check(tuple(sorted(set(table["label"]))), tuple(table["gender"]))
+
+    record = provenance.record(job, clips, split)
+    name = f"{job.data_name}_{job.method_name}_{record['id']}"
+    folder = RunFolder(job.output_dir / name if job.output_is_parent else job.output_dir, record["id"])
+    with job.ranks.joined(job.device):
+        if job.ranks.is_first:
+            return folder.path, _lead(job, table, split, folder, name, record)
+        if (results := job.ranks.from_first(None)) is None:
+            _cross_validate(job, table, split, folder)
+        return folder.path, results or record
+
+
+def _lead(
+    job: Job, table: pd.DataFrame, split: Split, folder: RunFolder, name: str, record: dict[str, Any]
+) -> dict[str, Any]:
+    with folder.held():
+        if job.overwrite and not job.requeued:
+            shutil.rmtree(folder.work, ignore_errors=True)
+        if (results := job.ranks.from_first(None if job.overwrite else folder.finished())) is not None:
+            say(f"This run is already in {folder.path}. Set overwrite=true to do it again.")
+            return results
+        try:
+            with _head_start(job, table):
+                job.dashboard.start(folder.path, name, job.settings)
+                import_module("pytorch_lightning")
+            results = _train(job, table, split, folder, record)
+        finally:
+            job.dashboard.finish(failed=results is None)
+        return results
+
+
+def _head_start(job: Job, table: pd.DataFrame) -> AbstractContextManager:
+    """Importing Lightning takes seconds, on one core. The others begin to fill the cache."""
+    spare = torch.get_num_threads() - 1
+    if "pytorch_lightning" in sys.modules or not spare or job.device.type != "cpu" or job.ranks.count > 1:
+        return nullcontext()
+
+    def fill() -> None:
+        torch.set_num_threads(spare)
+        # A user's own code may not expect to be killed.
+        ours = {name: each for name, each in job.method.features.items() if users_code(each) == []}
+        extract(cacheable(ours), table, cache_folder(), job.device)
+
+    return meanwhile(fill)
+
+
+def _cross_validate(
+    job: Job, table: pd.DataFrame, split: Split, folder: RunFolder
+) -> tuple["EmotionDataModule", Fold, dict[str, "FoldResult"], Pipeline]:
+    """The data, the fold of the model to save, each fold's result, and that model."""
+    # Late, so that a refusal or a finished run does not wait for Lightning.
+    from ser.data.module import EmotionDataModule
+    from ser.experiment.crossvalidation import cross_validate
+
+    augment = {name: job.distortions[name] for name in job.method.augment}
+    tested_with = job.distortions[job.test_distortion] if job.test_distortion else None
+    data = EmotionDataModule(table, split.folds, job.method.features, augment, tested_with, job.device)
+    data.setup()
+    # With one split the scored model is the saved one. Otherwise it is refitted on all clips.
+    final = (
+        split.folds[0] if len(split.folds) == 1 else Fold("all clips", np.arange(len(table)), np.arange(0))
+    )
+    return data, final, *cross_validate(job, data, final, folder.work)
+
+
+def _train(
+    job: Job, table: pd.DataFrame, split: Split, folder: RunFolder, record: dict[str, Any]
+) -> dict[str, Any]:
+    from ser.evaluation.calibration import fit_temperature
+    from ser.evaluation.metrics import score_heads
+    from ser.evaluation.predictions import as_csv, prediction_table
+    from ser.reports.finished import FinishedRun
+    from ser.reports.report import render
+
+    data, final, fitted, pipeline = _cross_validate(job, table, split, folder)
+    predictions = pd.concat(
+        pd.concat(
+            prediction_table(
+                table.iloc[fold.test], fold.name, head, data.classes, fitted[fold.name].scores[head]
+            )
+            for fold in split.folds
+        ).sort_index(kind="stable")
+        for head in job.method.heads
+    )
+    chosen = {name: result.chosen for name, result in fitted.items() if result.chosen}
+    results = {"heads": score_heads(predictions), **record, "chosen": chosen}
+
+    held_out = torch.cat([fitted[fold.name].scores[job.method.primary] for fold in split.folds])
+    labels = data.labels.cpu()[np.concatenate([fold.test for fold in split.folds])]
+    trained_on = table.iloc[final.train]
+    info = provenance.model_info(job, results, trained_on, fit_temperature(held_out, labels))
+    finished = FinishedRun(
+        results,
+        predictions.assign(gender=table["gender"].loc[predictions.index].to_numpy()),
+        {name: result.curves for name, result in fitted.items()},
+        table,
+        job.method.features,
+        data.values,
+    )
+    model = modelfile.to_bytes(pipeline, info, set(trained_on["content"]))
+    folder.write(results, {PREDICTIONS: as_csv(predictions), MODEL: model, REPORT: render(finished)})
+    job.dashboard.log_results(finished, folder.path / MODEL)
+    return results
+
+
+def _outermost_heads(module: torch.nn.Module) -> list[Head]:
+    """A head answers for those inside it, which may have other classes."""
+    if isinstance(module, Head):
+        return [module]
+    return [head for child in module.children() for head in _outermost_heads(child)]

@@ -1,0 +1,1 @@
+"""The model file, and a loaded model applied to recordings."""

@@ -1,0 +1,1 @@
+"""Parts joined into one module, and fitted: trunk, method, tuning and fusion."""

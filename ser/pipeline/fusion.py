@@ -1,0 +1,89 @@
+"""Several classifiers as one: a weighted sum of their log probabilities."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ser.errors import UserError
+from ser.frames import Value
+from ser.parts import Feature, Form, Head, Part, TrainingRows
+from ser.pipeline.fitting import fit_copies, inner_scores
+from ser.pipeline.trunk import Trunk, refuse_form
+from ser.support.settings import Folds
+
+SHRINKAGE = 1e-3  # keeps the weights finite when the inner folds hold no mistake
+LEAST_WEIGHT = 1e-6
+
+
+class Fusion(Trunk, kind="fusion"):
+    """Each member is a trunk with a head. The weights are fitted on scores from inner folds.
+
+    A member's stages are fitted anew for each inner fold: one that had seen the clips would look surer
+    than it is.
+    """
+
+    weights: Tensor  # (members,)
+
+    def __init__(self, trunks: dict[str, Trunk], heads: dict[str, Head], folds: Folds = 4) -> None:
+        Part.__init__(self)
+        if len(trunks) < 2:
+            raise UserError("method.fuse needs at least two members.")
+        self.members, self.folds = list(trunks), folds
+        self.names = list(dict.fromkeys(name for trunk in trunks.values() for name in trunk.names))
+        self.trunks = nn.ModuleList(trunks.values())
+        self.heads = nn.ModuleList(heads[name] for name in trunks)
+
+    def _pairs(self) -> list[tuple[str, Trunk, Head]]:
+        return cast(list, list(zip(self.members, self.trunks, self.heads, strict=True)))
+
+    def forms(self, features: Mapping[str, Feature]) -> list[Form]:
+        for name, trunk, head in self._pairs():
+            if head.takes not in (forms := trunk.forms(features)):
+                raise refuse_form(f"The head of '{name}'", [head.takes], forms[0])
+        return ["logits"]
+
+    def forward(self, features: Mapping[str, Value], fit: TrainingRows | None = None) -> dict[Form, Value]:
+        if fit is not None:
+            self._fit(features, fit)
+        scores = torch.stack([head(trunk(features)[head.takes]).double() for _, trunk, head in self._pairs()])
+        return {"logits": torch.einsum("m,mnc->nc", self.weights, scores.log_softmax(dim=2))}
+
+    def _fit(self, features: Mapping[str, Value], rows: TrainingRows) -> None:
+        folds, held_out = rows.inner_folds(self.folds), []
+        for index, (name, trunk, head) in enumerate(self._pairs()):
+            scores, labels = inner_scores(trunk, {name: head}, features, rows, folds)
+            held_out.append(scores[name])
+            own = replace(rows, curves={}, checkpoints=rows.checkpoints and rows.checkpoints / str(index))
+            self.trunks[index], fitted = fit_copies(trunk, {name: head}, features, own)
+            self.heads[index] = fitted[name]
+            rows.curves.update({f"{name}_{network}": curve for network, curve in own.curves.items()})
+        self.keep(weights=_best_weights(torch.stack(held_out).cpu(), labels.cpu()).to(labels.device))
+        rows.chosen["fusion_weights"] = dict(zip(self.members, self.weights.tolist(), strict=True))
+
+
+def _best_weights(scores: Tensor, labels: Tensor) -> Tensor:
+    """(members, clips, classes) -> the positive weights (members,) with the least class-balanced log loss."""
+    from scipy.optimize import minimize
+
+    # A clip whose class its inner fold never saw tells nothing about the members.
+    judged = scores[0, torch.arange(len(labels)), labels].isfinite()
+    scores, labels = scores[:, judged].log_softmax(dim=2), labels[judged]
+    unseen, scores = scores[0].isinf(), scores.nan_to_num(neginf=0)
+    shares = 1 / labels.bincount()[labels] / len(labels.unique())
+    truth = nn.functional.one_hot(labels, scores.shape[2])
+
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = torch.tensor(point)
+        fused = torch.einsum("m,mnc->nc", weights, scores).masked_fill(unseen, -torch.inf).log_softmax(dim=1)
+        loss = -(fused[truth == 1] * shares).sum() + SHRINKAGE * weights.square().sum()
+        gradient = torch.einsum("nc,mnc->m", (fused.exp() - truth) * shares[:, None], scores)
+        return loss.item(), (gradient + 2 * SHRINKAGE * weights).numpy()
+
+    start = np.full(len(scores), 1 / len(scores))
+    return torch.tensor(
+        minimize(loss_and_gradient, start, jac=True, bounds=[(LEAST_WEIGHT, None)] * len(start)).x
+    )

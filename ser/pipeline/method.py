@@ -1,0 +1,105 @@
+"""An unfitted recipe, and one that tunes its settings on inner folds."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ser.errors import UserError
+from ser.frames import Value
+from ser.heads.by_gender import ByGender
+from ser.parts import Feature, Head, Part, TrainingRows
+from ser.parts.description import describe, digest
+from ser.pipeline.fitting import fit_copies, inner_scores, take
+from ser.pipeline.trunk import Pipeline, Trunk, refuse_form
+
+
+@dataclass(frozen=True)
+class Method:
+    """Features, one trunk, and the heads to compare on it. The first head is primary.
+
+    `augment` names the distortions whose copies of the training clips it learns from too.
+    """
+
+    features: dict[str, Feature]
+    trunk: Trunk
+    heads: dict[str, Head]
+    augment: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.features or not self.heads:
+            raise UserError("A method needs at least one branch and one head.")
+        forms = self.trunk.forms(self.features)
+        for name, head in self.heads.items():
+            if head.takes not in forms:
+                raise refuse_form(f"The head '{name}'", [head.takes], forms[0])
+            if isinstance(head, ByGender):
+                head.check_parts([*self.features.values(), self.trunk])
+
+    @property
+    def primary(self) -> str:
+        return next(iter(self.heads))
+
+    def fitted_parts(self) -> list[Part]:
+        return [self.trunk, *self.heads.values()]
+
+    def fit(
+        self, features: Mapping[str, Value], rows: TrainingRows, heads: Sequence[str]
+    ) -> dict[str, Pipeline]:
+        """A newly fitted pipeline for each of `heads`. They share one trunk."""
+        trunk, fitted = fit_copies(
+            self.trunk, {name: self.heads[name] for name in heads}, *self.own(features, rows)
+        )
+        return {
+            name: Pipeline(self.features, trunk, head, list(rows.classes)).eval()
+            for name, head in fitted.items()
+        }
+
+    def own(self, features: Mapping[str, Value], rows: TrainingRows) -> tuple[dict[str, Value], TrainingRows]:
+        """Without the features and the distorted copies that only other candidates of a tuning use."""
+        features = {name: features[name] for name in self.features}
+        if set(rows.distortions) <= {"", *self.augment}:
+            return features, rows
+        wanted = torch.tensor([name in ("", *self.augment) for name in rows.distortions]).nonzero()[:, 0]
+        wanted = wanted.to(rows.labels.device)
+        return take(features, wanted), rows.select(wanted)
+
+
+@dataclass(frozen=True)
+class TunedMethod(Method):
+    """Fits the candidate whose primary head has the best UAR on inner folds; of equals, the first."""
+
+    candidates: list[tuple[dict[str, Any], Method]] = field(default_factory=list)  # with their settings
+    folds: int = 4
+
+    @classmethod
+    def among(cls, candidates: list[tuple[dict[str, Any], Method]], folds: int) -> "TunedMethod":
+        methods = [method for _, method in candidates]
+        features = {name: feature for method in methods for name, feature in method.features.items()}
+        augment = tuple(dict.fromkeys(name for method in methods for name in method.augment))
+        return cls(features, methods[0].trunk, methods[0].heads, augment, candidates, folds)
+
+    def fitted_parts(self) -> list[Part]:
+        return [part for _, method in self.candidates for part in method.fitted_parts()]
+
+    def fit(
+        self, features: Mapping[str, Value], rows: TrainingRows, heads: Sequence[str]
+    ) -> dict[str, Pipeline]:
+        # Candidates that differ only in their head share the inner fits of their trunk.
+        alike: dict[str, dict[str, Method]] = defaultdict(dict)
+        for index, (_, method) in enumerate(self.candidates):
+            alike[digest(describe(method.trunk), method.augment)][str(index)] = method
+        uar: dict[int, float] = {}
+        for methods in alike.values():
+            first = next(iter(methods.values()))
+            values, own = first.own(features, rows)
+            primaries = {number: method.heads[method.primary] for number, method in methods.items()}
+            scores, labels = inner_scores(first.trunk, primaries, values, own, own.inner_folds(self.folds))
+            for number, held_out in scores.items():
+                right = labels.bincount((held_out.argmax(dim=1) == labels).double())
+                uar[int(number)] = (right / labels.bincount()).nanmean().item()
+        settings, best = self.candidates[max(sorted(uar), key=uar.__getitem__)]
+        rows.chosen.update(settings)
+        return best.fit(features, rows, heads)

@@ -1,0 +1,125 @@
+"""Rankings as tables: method by corpus, and one table for each ranking."""
+
+from collections.abc import Callable, Iterator, Sequence
+from statistics import mean, stdev
+
+from ser.reports.rankings import Ranking, Row, rank
+from ser.reports.summary import METRICS, describe_protocol, percent
+from ser.reports.tables import Table, as_terminal
+from ser.reports.variants import Results
+from ser.support.spreadsheet import to_csv
+
+NOTHING = "–"
+SPREAD_NOTE = "± is the standard deviation over seeds."
+
+
+def comparison(runs: Sequence[Results]) -> str:
+    """The scores of a sweep, for a terminal."""
+    return as_text(rank(runs), "uar", as_terminal)
+
+
+def as_text(rankings: Sequence[Ranking], metric: str, show: Callable[[Table], str]) -> str:
+    several_corpora = len({ranking.name for ranking in rankings}) > 1
+    first = [overview(rankings, metric)] if several_corpora else []
+    return "\n\n".join(map(show, [*first, *(ranking_table(ranking, metric) for ranking in rankings)]))
+
+
+def mean_and_spread(fractions: Sequence[float]) -> str:
+    spread = f" ± {percent(stdev(fractions))}" if len(fractions) > 1 else ""
+    return percent(mean(fractions)) + spread
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+z.1f}".replace("-", "−")
+
+
+def overview(rankings: Sequence[Ranking], metric: str) -> Table:
+    """A column for each ranking. Rows are in the order of their names: columns do not compare."""
+    columns = [{(row.method, row.head): row.scores(metric) for row in each.rows} for each in rankings]
+    names = sorted({name for column in columns for name in column})
+    titles = [each.name + " †" * each.protocol["shares_speakers"] for each in rankings]
+    titles = [
+        f"{title} ({titles[: at + 1].count(title)})" if titles.count(title) > 1 else title
+        for at, title in enumerate(titles)
+    ]
+    rows = [
+        [*name, *(mean_and_spread(column[name]) if name in column else NOTHING for column in columns)]
+        for name in names
+    ]
+    best = frozenset(
+        (names.index(name), 2 + at)
+        for at, column in enumerate(columns)
+        for name, scores in column.items()
+        if len(column) > 1 and percent(mean(scores)) == percent(max(map(mean, column.values())))
+    )
+    notes = [
+        f"{title}: {describe_protocol(each.protocol)}." for title, each in zip(titles, rankings, strict=True)
+    ]
+    if any(each.protocol["shares_speakers"] for each in rankings):
+        notes.append("† Speakers are, or may be, in both training and test, which flatters a score.")
+    notes += [SPREAD_NOTE] * any(len(row.runs) > 1 for each in rankings for row in each.rows)
+    header = ["method", "head", *titles]
+    return Table(f"{METRICS[metric]} % by method and corpus", header, rows, "", notes, 2, best)
+
+
+def ranking_table(ranking: Ranking, metric: str) -> Table:
+    others = [key for key in METRICS if key != metric]
+    columns: dict[str, Callable[[Row], str]] = {
+        "method": lambda row: row.method,
+        "head": lambda row: row.head,
+        "runs": lambda row: str(len(row.runs)),
+        f"{METRICS[metric]} %": _score_cell(metric),
+    }
+    if any(row.interval for row in ranking.rows):
+        columns["interval"] = _interval_cell
+    if any(row.tests for row in ranking.rows):
+        columns |= {"Δ": _difference_cell, "p": _p_cell}
+    columns |= {f"{METRICS[key]} %": _score_cell(key) for key in others}
+    rows = [[cell(row) for cell in columns.values()] for row in ranking.rows]
+    notes = [SPREAD_NOTE] * any(len(row.runs) > 1 for row in ranking.rows) + ranking.notes
+    return Table(ranking.title, list(columns), rows, describe_protocol(ranking.protocol), notes, 2)
+
+
+def _score_cell(metric: str) -> Callable[[Row], str]:
+    return lambda row: mean_and_spread(row.scores(metric))
+
+
+def _interval_cell(row: Row) -> str:
+    return f"{percent(row.interval.low)}–{percent(row.interval.high)}" if row.interval else NOTHING
+
+
+def _difference_cell(row: Row) -> str:
+    if row.reference is row:
+        return "reference"
+    return points(row.test.difference) if row.test else NOTHING
+
+
+def _p_cell(row: Row) -> str:
+    return p_value(row.test.p) if row.test else NOTHING
+
+
+def as_csv(rankings: Sequence[Ranking], metric: str) -> str:
+    """A line for each row of each ranking, with scores as fractions."""
+    records = [dict(_record(ranking, row, metric)) for ranking in rankings for row in ranking.rows]
+    return to_csv([records[0].keys(), *(record.values() for record in records)])
+
+
+def _record(ranking: Ranking, row: Row, metric: str) -> Iterator[tuple[str, object]]:
+    yield "data", ranking.name
+    yield "protocol", describe_protocol(row.runs[0]["protocol"])
+    yield "shares_speakers", str(ranking.protocol["shares_speakers"]).lower()
+    yield from {"method": row.method, "head": row.head, "runs": len(row.runs)}.items()
+    for key in METRICS:
+        scores = row.scores(key)
+        yield key, round(mean(scores), 6)
+        yield f"{key}_sd", round(stdev(scores), 6) if len(scores) > 1 else None
+    yield f"{metric}_low", row.interval and round(row.interval.low, 6)
+    yield f"{metric}_high", row.interval and round(row.interval.high, 6)
+    yield "resampled", row.interval and row.interval.unit
+    yield "reference", row.reference and row.reference.name
+    yield "difference", row.test and round(row.test.difference, 6)
+    yield "holm_p", row.test and round(row.test.p, 6)

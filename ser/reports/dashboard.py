@@ -1,0 +1,132 @@
+"""One W&B run for each job. Its failure never costs a result, and it is sent no audio unless asked."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+from unittest.mock import patch
+
+from ser.evaluation.results import REPORT
+from ser.support.progress import say
+from ser.support.settings import Configured, Positive
+
+if TYPE_CHECKING:
+    from ser.reports.finished import FinishedRun
+
+GRACE_SECONDS = 30  # past `timeout`, before a call that ignores it is left behind
+
+
+class Dashboard(Configured):
+    def __init__(
+        self,
+        mode: Literal["offline", "online", "disabled"] = "offline",
+        project: str = "ser",
+        entity: str | None = None,
+        group: str | None = None,
+        tags: list[str] | None = None,
+        model: bool = False,
+        audio: bool = False,
+        timeout: Positive = 30.0,
+    ) -> None:
+        self.run: Any = None
+        self.failed = False
+
+    def start(self, folder: Path, name: str, config: Mapping[str, Any]) -> None:
+        """An online run that cannot start is kept offline, to be synced later."""
+        mode, self.folder = self.settings["mode"], folder
+        if mode == "online":
+            advice = (
+                f"The run is logged offline instead. Upload it with: wandb sync {folder}/wandb/offline-run-*"
+            )
+            self.run = self._attempt(lambda: self._open("online", name, config), advice)
+        if mode != "disabled" and self.run is None:
+            self.run = self._attempt(lambda: self._open("offline", name, config))
+        self.failed = self.run is None
+
+    def log_curves(self, fold: str, curves: Mapping[str, list[float]]) -> None:
+        def log() -> None:
+            for network, losses in curves.items():
+                # Against an axis of their own: W&B drops a log whose step is below the last.
+                key = f"loss/{network}/fold_{fold}"
+                self.run.define_metric(key, step_metric="epoch")
+                for epoch, loss in enumerate(losses, start=1):
+                    self.run.log({key: loss, "epoch": epoch})
+
+        self._log(log)
+
+    def log_results(self, finished: "FinishedRun", model_path: Path) -> None:
+        def log() -> None:
+            from ser.reports import uploads
+
+            self.run.config.update(uploads.names(finished.results), allow_val_change=True)
+            self.run.log(uploads.scores(finished))  # first and apart, since a sweep waits for these
+            self.run.log(uploads.media(finished, self.folder / REPORT, self.settings["audio"]))
+            if self.settings["model"]:
+                self.run.log_artifact(uploads.model(finished.results, model_path))
+
+        # W&B stages tables and artifacts until they are synced. Here they go when the run's folder goes.
+        staging = os.environ.get("WANDB_DATA_DIR") or str(self.folder.resolve() / "wandb")
+        with patch.dict(os.environ, WANDB_DATA_DIR=staging):
+            self._log(log)
+
+    def finish(self, failed: bool) -> None:
+        if (run := self.run) is not None:
+            self.run = None
+            advice = f"What it logged is in {self.folder}/wandb, for `wandb sync`."
+            self._attempt(lambda: run.finish(exit_code=int(failed)), advice)
+
+    def _open(self, mode: Literal["online", "offline"], name: str, config: Mapping[str, Any]) -> Any:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or W&B calls home even when offline
+        import wandb
+
+        logging.getLogger("wandb").setLevel(logging.ERROR)
+        if mode == "online" and not wandb.login(prompt=False, verify=False):
+            raise PermissionError("there is no API key (run `wandb login`)")
+        settings = wandb.Settings(
+            silent=True,
+            console="off",
+            disable_git=True,
+            x_save_requirements=False,
+            init_timeout=self.settings["timeout"],
+            finish_timeout=self.settings["timeout"],
+            finish_timeout_raises=True,
+        )
+        return wandb.init(
+            mode=mode,
+            dir=self.folder,
+            name=name,
+            # Nested, because `wandb agent` claims top-level names such as `method` for its own values.
+            config={"settings": dict(config)},
+            reinit="create_new",
+            settings=settings,
+            **{key: self.settings[key] for key in ("project", "entity", "group", "tags")},
+        )
+
+    def _log(self, log: Callable[[], None]) -> None:
+        def logged() -> bool:
+            log()
+            return True
+
+        if self.run is not None and not self.failed:
+            self.failed = not self._attempt(logged)
+
+    def _attempt(self, call: Callable[[], Any], advice: str = "The run goes on without it.") -> Any:
+        """What `call` returns, or None if it fails or hangs. Its thread does not hold up the exit."""
+        outcome: Future[Any] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(call())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        answered = wait([outcome], min(self.settings["timeout"] + GRACE_SECONDS, threading.TIMEOUT_MAX)).done
+        if answered and outcome.exception() is None:
+            return outcome.result()
+        reason = str(outcome.exception()).partition("\n")[0] if answered else "it did not answer"
+        say(f"W&B failed: {reason.rstrip('.')}. {advice}")
+        return None

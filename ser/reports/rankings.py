@@ -1,0 +1,148 @@
+"""Runs sorted into rankings. Only scores on the same clips under the same protocol share one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import mean
+from typing import TYPE_CHECKING
+
+from ser.reports import variants
+from ser.reports.summary import describe_size, headline, is_fold_mean
+from ser.reports.variants import Results, Settings, grouped
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ser.evaluation.statistics import Interval, PairedTest
+
+
+@dataclass(eq=False)
+class Row:
+    """One variant of a method with one head, over its seeds."""
+
+    method: str
+    head: str  # with the settings that tell its variants apart
+    head_name: str
+    runs: list[Results]
+    # The rest is known only once the predictions have been read.
+    predictions: list["pd.DataFrame"] = field(default_factory=list)
+    interval: "Interval | None" = None
+    reference: "Row | None" = None
+    tests: dict["Row", "PairedTest"] = field(default_factory=dict)  # with Holm's correction
+
+    @property
+    def name(self) -> str:
+        return f"{self.method} {self.head}".strip()
+
+    @property
+    def is_primary(self) -> bool:
+        return any(run["primary"] == self.head_name for run in self.runs)
+
+    @property
+    def test(self) -> "PairedTest | None":
+        return self.tests.get(self.reference) if self.reference else None
+
+    def scores(self, metric: str) -> list[float]:
+        return [headline(run, self.head_name, metric) for run in self.runs]
+
+
+@dataclass(eq=False)
+class Ranking:
+    name: str  # the corpus, with the settings that tell it from other rankings of it
+    data: Results
+    protocol: Results
+    rows: list[Row]
+    is_distorted: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {describe_size(self.data)} ({', '.join(self.data['labels'])})"
+
+    @property
+    def fold_mean(self) -> bool:
+        return is_fold_mean(self.protocol)
+
+    def sort(self, metric: str) -> None:
+        self.rows.sort(key=lambda row: (-mean(row.scores(metric)), row.name))
+
+
+def rank(runs: Sequence[Results], metric: str = "uar") -> list[Ranking]:
+    """Names are chosen over all runs, so that one name is one variant on every corpus."""
+    methods = _names(runs, variants.method_title, variants.method_settings)
+    corpora = _names(runs, _corpus_title, _corpus_settings)
+    heads = {
+        (run_id, head): name
+        for same in grouped(runs, lambda run: methods[run["id"]])
+        for head in {head for run in same for head in run["heads"]}
+        for run_id, name in _head_names(same, head).items()
+    }
+
+    rankings = []
+    for peers in grouped(runs, lambda run: [corpora[run["id"]], _protocol_settings(run), run["protocol"]]):
+        first = peers[0]
+        is_distorted = bool(first["settings"].get("test_distortion"))
+        ranking = Ranking(corpora[first["id"]], first["data"], first["protocol"], [], is_distorted)
+        repeats = defaultdict(list)
+        for run in peers:
+            for head in run["heads"]:
+                repeats[methods[run["id"]], heads[run["id"], head], head].append(run)
+        for (method, name, head), same in repeats.items():
+            _add_row(ranking, Row(method, name, head, []), same)
+        ranking.sort(metric)
+        rankings.append(ranking)
+    return sorted(rankings, key=lambda each: (each.protocol["shares_speakers"], each.name))
+
+
+def _add_row(ranking: Ranking, row: Row, runs: Sequence[Results]) -> None:
+    """One run for each seed: those that differ only in their other heads repeat this one's score."""
+    for same in grouped(runs, variants.seeds_of):
+        kept, *repeats = sorted(same, key=lambda run: (run["primary"] != row.head_name, run["id"]))
+        row.runs.append(kept)
+        ranking.notes += [
+            f"{row.name}: run {run['id']} is left out. "
+            f"It has the settings and seeds of {kept['id']}, but other scores."
+            for run in repeats
+            if run["heads"][row.head_name] != kept["heads"][row.head_name]
+        ]
+    ranking.rows.append(row)
+
+
+def _names(
+    runs: Sequence[Results], title: Callable[[Results], str], settings: Callable[[Results], Settings]
+) -> dict[str, str]:
+    """Each run's variant's name, by the run's id."""
+    names: dict[str, str] = {}
+    for namesakes in grouped(runs, title):
+        kinds = grouped(namesakes, settings)
+        ids = [min(run["id"] for run in kind) for kind in kinds]
+        found = variants.distinct_names(title(namesakes[0]), [settings(kind[0]) for kind in kinds], ids)
+        names |= {run["id"]: name for name, kind in zip(found, kinds, strict=True) for run in kind}
+    return names
+
+
+def _head_names(runs: Sequence[Results], head: str) -> dict[str, str]:
+    having = [run for run in runs if head in run["heads"]]
+    return _names(having, lambda _: head, lambda run: variants.head_settings(run, head))
+
+
+def _corpus_title(run: Results) -> str:
+    title, settings = run["data"]["name"], run["settings"]
+    if run["protocol"]["name"] == "cross_corpus":
+        title += f" from {'+'.join(sorted(settings['protocol']['train']))}"
+    return f"{title} with {distortion}" if (distortion := settings.get("test_distortion")) else title
+
+
+def _corpus_settings(run: Results) -> Settings:
+    data = run["data"]
+    # A drawn sample has no id, so that its seeds are averaged.
+    clips = data["id"] or [data["name"], data["labels"]]
+    return (
+        variants.settings_of(run, "data", "test_distortion")
+        | variants.distortion_settings(run, "test_distortion")
+        | {"clips": clips}
+    )
+
+
+def _protocol_settings(run: Results) -> Settings:
+    return variants.settings_of(run, "protocol")

@@ -1,0 +1,30 @@
+"""Models and results of released formats still open, and give what they gave."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import probabilities, ser_command
+
+import ser
+from ser.cli.config import Catalogue
+
+STORED = Path(__file__).resolve().parents[1] / "stored"
+MODELS = sorted(STORED.glob("v*/*.safetensors"))
+
+
+def test_every_method_has_a_stored_model():
+    assert set(Catalogue().files("method")) <= {path.stem for path in MODELS}, "run tests/store_models.py"
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_stored_model_predicts_as_it_did(path, monkeypatch):
+    monkeypatch.chdir(STORED)
+    expected = json.loads(path.with_suffix(".json").read_text())
+    # Wide enough for another processor's rounding to move a quantised feature.
+    np.testing.assert_allclose(probabilities(ser.load(path).predict("voices")), expected, atol=0.03)
+
+
+def test_stored_results_are_compared():
+    assert "mfcc_statistics" in ser_command("compare", STORED / "v1" / "run", "--no-report").succeeded().out
