@@ -14,6 +14,7 @@ defaults:
 heads: ${method.heads} # the first is primary
 augment: ${oc.select:method.augment,[]} # distortions that each add a copy of the training clips
 test_distortion: null
+robustness: false # also score the test clips under common distortions, for the report
 tune: ${oc.select:method.tune,null} # such as {head.svm.c: [1, 10]}
 inner_folds: 4 # for tuning and fusion
 seed: 0 # the models'; the split has protocol.seed

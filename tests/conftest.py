@@ -64,8 +64,10 @@ def voices_folder(voices):
 
 @pytest.fixture(scope="session")
 def trained(voices_folder, tmp_path_factory):
-    """The folder of a finished run of the default method on `voices`."""
+    """The folder of a finished run of stm_wide on `voices`."""
     folder = tmp_path_factory.mktemp("trained")
     data = ["data=folder", f"data.root={voices_folder}", "data.speaker_pattern=^([^_]+)_"]
-    ser_command("train", *data, *QUICK, "method.epochs=10", f"output_dir={folder}").succeeded()
+    ser_command(
+        "train", *data, *QUICK, "method=stm_wide", "method.epochs=10", f"output_dir={folder}"
+    ).succeeded()
     return folder

@@ -13,6 +13,7 @@ from pathlib import Path
 from ser import WINDOW_SECONDS, __version__
 from ser.errors import UserError
 
+CHANNEL_HELP = "left, right or a number from 0; default: all, mixed"
 DATA_HELP = "a folder of label folders or a manifest; or settings as for train, such as data=berlin"
 
 
@@ -33,12 +34,13 @@ def _parser() -> argparse.ArgumentParser:
     command("train", "train", "cross-validate a method and save a model; see ser train --help")
     predict = command("predict", "predict", "label recordings, as CSV on standard output", takes_model=True)
     predict.add_argument("audio", nargs="+", help="files or folders")
+    predict.add_argument("--utterances", action="store_true", help="a row for each utterance of each channel")
     predict.add_argument("--timeline", action="store_true", help="a row for each window of a recording")
     predict.add_argument(
         "--window", type=float, default=WINDOW_SECONDS, metavar="SECONDS", help="default: %(default)g"
     )
     predict.add_argument("--hop", type=float, metavar="SECONDS", help="between windows; default: the window")
-    predict.add_argument("--channel", type=int, help="one channel, from 0; default: their mean")
+    predict.add_argument("--channel", help=CHANNEL_HELP)
     evaluate = command("evaluate", "data", "score a saved model on labelled clips", takes_model=True)
     evaluate.add_argument("data", nargs="+", help=DATA_HELP)
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
@@ -46,6 +48,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--allow", action="append", default=[], metavar="CLASS", help="a class of your own to load"
         )
+        sub.add_argument("--any-sound", action="store_true", help="label sound that holds no speech too")
         sub.add_argument("--device", default="cpu", choices=("cpu", "gpu", "auto"), help="default: cpu")
     command("info", "info", "show a model's labels, method, training data and score", takes_model=True)
     check = command("check", "data", "look for faults in clips before training")
@@ -85,7 +88,7 @@ def _plot_options(plot: argparse.ArgumentParser) -> None:
     add("--high", type=float, default=7000.0, metavar="HZ", help="the highest; default: 7000")
     add("--start", type=float, metavar="SECONDS")
     add("--end", type=float, metavar="SECONDS")
-    add("--channel", type=int, help="one channel, from 0; default: their mean")
+    add("--channel", help=CHANNEL_HELP)
 
 
 def spare_the_collector() -> None:

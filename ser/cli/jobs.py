@@ -20,7 +20,7 @@ from ser.support.ranks import Ranks
 from ser.support.settings import NonNegative, Positive, Seed, checked
 
 # These say where clips are and what they are called. The run's id has the clips and folds themselves.
-WHEREABOUTS = {"name", "root", "path", "download", "columns", "speaker_pattern", "on_bad"}
+WHEREABOUTS = {"name", "root", "path", "download", "columns", "pattern", "speaker_pattern", "on_bad"}
 TRAINER = {"precision": Literal["32-true", "bf16-mixed"], "gradient_clip_val": Positive | None}
 
 

@@ -47,7 +47,8 @@ def _pairs(value: str, read: Callable[[str], str] = str) -> str:
 
 
 TEXT_SETTINGS = (
-    *("data.root", "data.path", "data.name", "data.speaker_pattern", "protocol.root", "output_dir"),
+    *("data.root", "data.path", "data.name", "data.pattern", "data.speaker_pattern"),
+    *("protocol.root", "output_dir"),
     *("method.encoder", "method.revision", "head.svm_tree.neutral"),
     *("logger.project", "logger.entity", "logger.group"),
 )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+from ser.audio.channels import channel_number
 from ser.audio.inputs import SUFFIXES
 from ser.data import times
 from ser.data.table import BLANKS, SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table, plain_number
@@ -15,7 +16,6 @@ from ser.support.spreadsheet import from_csv, read_text
 
 COLUMNS = TEXT_COLUMNS + SEGMENT_COLUMNS
 DELIMITERS = (",", ";", "\t", "|")
-SIDES = {"left": 0, "l": 0, "right": 1, "r": 1}
 OPTIONAL = ("gender", *SEGMENT_COLUMNS)
 # Ignoring such a column would train on whole files, or on the test speakers.
 NEAR_MISSES = {
@@ -147,7 +147,7 @@ class Manifest(Source):
         if row.get("end", float("inf")) <= row.get("start", 0):
             raise UserError(f"end ({record['end']}) is not after start ({record.get('start') or 0}).")
         if "channel" in row:
-            row["channel"] = _channel(row["channel"])
+            row["channel"] = channel_number(row["channel"])
         if "split" in row:
             row["split"] = row["split"].lower()
             if row["split"] not in ("train", "test"):
@@ -155,11 +155,3 @@ class Manifest(Source):
         if "fold" in row:
             row["fold"] = plain_number(row["fold"])
         return row
-
-
-def _channel(cell: str) -> int:
-    if match := re.fullmatch(r"(\d{1,3})([.,]0+)?", cell):
-        return int(match[1])
-    if cell.lower() in SIDES:
-        return SIDES[cell.lower()]
-    raise UserError(f"channel is '{cell}', but must be left, right or a number from 0.")

@@ -2,29 +2,20 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from ser.audio.recording import LONGEST_CLIP_SECONDS, Recording, Sound, TooLong
-from ser.data.table import BLANKS, Clips, Source, counts, name_of, plain_number, recordings
-from ser.errors import BadAudio, UserError, unknown
+from ser.data.measurement import Listener, measure
+from ser.data.table import BLANKS, Clips, Source, counts, plain_number
+from ser.errors import UserError, unknown
 from ser.parts.description import digest
-from ser.support.progress import track
 from ser.support.settings import Configured, Count, NonNegative, Positive, Seed
-from ser.support.threads import side_by_side
 
 GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": "male"}
-
-Listener = Callable[[Recording, Sound], None]  # called from several threads
-
-
-class Measurement(NamedTuple):
-    content: str = ""
-    seconds: float = 0.0
-    fault: str | None = None
 
 
 class Selection(Configured):
@@ -84,8 +75,9 @@ class Selection(Configured):
     def measured(self, clips: Clips, listen: Listener | None = None) -> Clips:
         """Those of `labelled` that are usable and wanted. `listen` is handed the sound of each of them."""
         notes = list(clips.notes)
+        read = partial(measure, shortest=self.shortest, longest=self.longest, stops=self.on_bad == "stop")
         # A sample is known only once all clips are read, and may be a small part of them.
-        table, bad = self._decoded(clips.table, None if self.sample else listen)
+        table, bad = read(clips.table, listen=None if self.sample else listen)
         if bad and self.on_bad == "stop":
             listing = Clips(table, bad=bad).describe_bad()
             raise UserError(f"{listing}\nFix or remove them, or set data.on_bad=skip.")
@@ -94,39 +86,12 @@ class Selection(Configured):
             notes.append(f"Left out {(~within).sum()} clips outside data.min_seconds and data.max_seconds.")
         table = self._sampled(table[within])
         if listen and self.sample:
-            table, _ = self._decoded(table, listen)
+            table, _ = read(table, listen=listen)
         if self.target == "gender":
             if (table["gender"] == "").any():
                 raise UserError("data.target=gender needs every clip's gender, as female or male.")
             table = table.assign(label=table["gender"])
         return Clips(table.reset_index(drop=True), notes, bad)
-
-    def _decoded(self, table: pd.DataFrame, listen: Listener | None) -> tuple[pd.DataFrame, dict[str, str]]:
-        """The good rows, with `content` and `seconds`, and what is wrong with the others."""
-        bad: dict[str, str] = {}
-
-        def measure(clip: Recording) -> Measurement:
-            try:
-                sound = clip.read()
-            except BadAudio as error:
-                if isinstance(error, TooLong) and self.longest <= LONGEST_CLIP_SECONDS:
-                    return Measurement("not read", np.inf)  # it is left out for its length
-                return Measurement(fault=str(error))
-            will_stop = bad and self.on_bad == "stop"
-            if listen and not will_stop and self.shortest <= sound.seconds <= self.longest:
-                listen(clip, sound)
-            return Measurement(sound.content, sound.seconds)
-
-        clips, found = recordings(table), []
-        measurements = track(side_by_side(measure, clips), len(clips), "Labelling" if listen else "Reading")
-        for clip, measurement in zip(clips, measurements, strict=True):
-            found.append(measurement)
-            if measurement.fault:
-                bad[name_of(clip)] = measurement.fault
-        table = table.assign(
-            content=[each.content for each in found], seconds=[each.seconds for each in found]
-        )
-        return table[table["content"] != ""], bad
 
     def _sampled(self, table: pd.DataFrame) -> pd.DataFrame:
         if not self.sample:
