@@ -97,7 +97,13 @@ class Berlin(Corpus):
     credit = "Burkhardt et al., 2005"
     terms = "CC BY 4.0"
     homepage = "http://emodb.bilderbar.info/"
-    archives = (Archive("http://emodb.bilderbar.info/download/download.zip"),)
+    archives = (
+        Archive(
+            "https://zenodo.org/records/7447302/files/emodb.zip",
+            "md5:9d21362dbc5676ef3ab4745d83ced0db",
+            fallback=Archive(f"{homepage}download/download.zip"),
+        ),
+    )
     size = (535, 10)
     example = "03a01Fa.wav"
     pattern = r"(?P<speaker>\d\d)([ab]\d\d)(?P<emotion>[a-z])([a-z])"
@@ -109,7 +115,7 @@ class ShEMO(Corpus):
     name = "shemo"
     credit = "Mohamad Nezami et al., 2019"
     terms = "academic use only"
-    homepage = "https://github.com/mansourehk/ShEMO"
+    homepage = "https://github.com/pariajm/sharif-emotional-speech-dataset"
     archives = (
         Archive("https://www.dropbox.com/s/4t6mep8mo4yf81f/female.zip?dl=1"),
         Archive("https://www.dropbox.com/s/xfi3hi927yxixa9/male.zip?dl=1"),

@@ -1,15 +1,21 @@
-"""A user's own recordings, listed in a CSV or TSV file as a spreadsheet saves it."""
+"""A user's own recordings, listed in an Excel workbook, or in CSV or TSV as a spreadsheet saves it."""
 
 import csv
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ser.audio.channels import channel_number
 from ser.audio.inputs import SUFFIXES
 from ser.data import times
+from ser.data.locating import Locator, composed, refuse_wrong_root
+from ser.data.messages import setting, shortened
+from ser.data.patterns import Pattern
 from ser.data.table import BLANKS, SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table, plain_number
+from ser.data.workbook import OTHER_WORKBOOKS, WORKBOOKS, cell_text, read_sheets
 from ser.errors import UserError, unknown
 from ser.support.files import user_path
 from ser.support.spreadsheet import from_csv, read_text
@@ -26,47 +32,78 @@ NEAR_MISSES = {
 
 
 def _plain(heading: str) -> str:
-    return " ".join(heading.strip().strip('"').split()).casefold()
+    return composed(" ".join(heading.strip().strip('"').split()).casefold())
+
+
+class Sheet(NamedTuple):
+    name: str  # for messages
+    lines: list[list[str]]
+    top: int  # the header's index
+    delimiter: str = ""  # a workbook has none
 
 
 class Manifest(Source):
-    """`columns` maps our column names to the file's, where they differ. Paths are relative to the file."""
+    """`columns` maps our column names to the file's, where they differ. `pattern` gives those that it lacks.
+
+    Relative paths start from `root`, by default the file's folder.
+    """
 
     def __init__(
         self,
         path: str | None = None,
         columns: dict[str, str | None] | list[tuple[str, str | None]] | None = None,
+        root: str | None = None,
+        pattern: str | None = None,
     ) -> None:
         if not path:
-            raise UserError("Set data.path to a CSV file with the columns path and label.")
-        self.path = user_path(path)
-        if self.path.suffix.lower() in SUFFIXES:
+            raise UserError("Set data.path to a CSV or .xlsx file with the columns path and label.")
+        self.path = Locator()(user_path(path))
+        if (suffix := self.path.suffix.lower()) in SUFFIXES:
             raise UserError(f"{self.path} is a recording, not a list of labelled clips. Try ser predict.")
+        if suffix in OTHER_WORKBOOKS:
+            raise UserError(f'{suffix} files cannot be read. Save {self.path} as .xlsx or "CSV UTF-8".')
+        self.root = Locator()(user_path(root)) if root else self.path.parent
+        self._pattern = Pattern(pattern) if pattern else None
+        self._in_names = self._pattern.names if self._pattern else set()
+        self._listed: list[Path] = []
         self.renamed = dict(columns or {})
         if strange := self.renamed.keys() - COLUMNS:
             raise unknown("column for data.columns called", min(strange), COLUMNS)
         headings = {name: name for name in COLUMNS} | self.renamed
         self.headings = {name: _plain(heading) for name, heading in headings.items() if heading}
-        self.required = {"path", "label"} | {name for name, heading in self.renamed.items() if heading}
+        self.required = {"path", "label"} - self._in_names | set(filter(self.renamed.get, self.renamed))
         if not self.required <= self.headings.keys():
-            raise UserError("data.columns cannot leave out path or label.")
+            raise UserError("data.columns cannot leave out path, nor label unless data.pattern gives it.")
 
     def clips(self) -> Clips:
-        lines, top, delimiter = self._find_header()
-        header = self._header(lines[top])
+        sheet = self._workbook_sheet() if self.path.suffix.lower() in WORKBOOKS else self._text_sheet()
+        header = self._header(sheet.lines[sheet.top])
         unused = self._unused(header)
-        records = dict(self._records(lines, top, header, delimiter))
+        notes = [f"These columns are not used: {shortened(unused)}."] if unused else []
+        records = dict(self._records(sheet, header))
         if not records:
-            raise UserError(f"{self.path} lists no clips below its header.")
-        cells = [record.get(name, "") for record in records.values() for name in ("start", "end")]
-        mark, rows = times.decimal_mark(cells, delimiter), []
-        for number, record in records.items():
-            try:
-                rows.append(self._row(record, mark) if record["label"] else {"path": record["path"]})
-            except UserError as error:
-                raise UserError(f"{self.path}, row {number}: {error}") from None
-        notes = [f"These columns are not used: {', '.join(unused)}."] if unused else []
-        return Clips(make_table(rows), notes)
+            raise UserError(f"{sheet.name} lists no clips below its header.")
+        lacking = {name for name in self._in_names if not any(each.get(name) for each in records.values())}
+        if overruled := sorted(self._in_names - lacking):
+            ignore = setting("data.columns", self.renamed | dict.fromkeys(overruled))
+            said = f"The columns give {' and '.join(overruled)}. To use data.pattern instead, set {ignore}"
+            if not lacking:
+                raise UserError(said)
+            notes.append(said)
+        return replace(self._located(self._rows(sheet, records, "label" in lacking), lacking), notes=notes)
+
+    def check_files(self) -> None:
+        refuse_wrong_root(self.path, self.root, self._listed)
+
+    def _located(self, rows: list[dict[str, Any]], from_names: set[str]) -> Clips:
+        locate, paths = Locator(), [row["path"] for row in rows]
+        self._listed = list({row["path"]: None for row in rows if row.get("label") or "label" in from_names})
+        rows = [row | {"path": locate(self.root / row["path"])} for row in rows]
+        if self._pattern is None:
+            return Clips(make_table(rows))
+        root = self.root.absolute()
+        relative = [path.relative_to(root) if path.is_relative_to(root) else path for path in paths]
+        return self._pattern.clips(rows, [path.as_posix() for path in relative], from_names)
 
     def _header(self, line: list[str]) -> list[str]:
         header = [_plain(cell) for cell in line]
@@ -77,61 +114,107 @@ class Manifest(Source):
                 raise UserError(f"{self.path} has two columns called '{heading}'. Rename one.")
         return header
 
-    def _records(
-        self, lines: list[list[str]], top: int, header: list[str], delimiter: str
-    ) -> Iterator[tuple[int, dict[str, str]]]:
+    def _records(self, sheet: Sheet, header: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row below the header: its number in a spreadsheet, and its cells by our column names."""
         places = {name: header.index(heading) for name, heading in self.headings.items() if heading in header}
+        delimiter = sheet.delimiter
 
         def lists_a_clip(text: str) -> bool:
             parts = text.lower().split(delimiter)
             return len(parts) >= len(header) and parts[places["path"]].strip().endswith(tuple(SUFFIXES))
 
-        for number, line in enumerate(lines[top + 1 :], start=top + 2):
-            cells = [cell.strip() for cell in line] + [""] * len(header)
-            if not any(cells) or [_plain(cell) for cell in cells[: len(header)]] == header:
+        for number, line in enumerate(sheet.lines[sheet.top + 1 :], start=sheet.top + 2):
+            if not any(map(str.strip, line)) or [_plain(cell) for cell in line[: len(header)]] == header:
                 continue
-            if any(cells[len(lines[top]) :]):
+            where, cells = f"{sheet.name}, row {number}", line + [""] * len(header)
+            if delimiter and any(map(str.strip, line[len(sheet.lines[sheet.top]) :])):
                 raise UserError(
-                    f"{self.path}, row {number}, has more cells than the header. "
+                    f"{where}, has more cells than the header. "
                     f"Put quotes around a value that holds {delimiter!r}."
                 )
-            record = {name: cells[place] for name, place in places.items()}
+            try:
+                record = {name: cell_text(name, cells[place]) for name, place in places.items()}
+            except UserError as error:
+                raise UserError(f"{where}: {error}") from None
             # A note may have several lines, but not ones that list clips.
-            hides_rows = any(lists_a_clip(text) for cell in cells for text in cell.splitlines()[1:])
+            later_lines = (text for cell in line for text in cell.strip().splitlines()[1:])
+            hides_rows = delimiter and any(map(lists_a_clip, later_lines))
             if hides_rows or any(len(cell.splitlines()) > 1 for cell in record.values()):
-                raise UserError(
-                    f"{self.path}, row {number}, runs over several lines. "
-                    "Look for a quotation mark that is not closed."
-                )
-            yield number, record
+                cause = "a quotation mark that is not closed" if delimiter else "a line break in a cell"
+                raise UserError(f"{where}, runs over several lines. Look for {cause}.")
+            if any(record.values()):
+                yield number, record
 
     def _unused(self, header: list[str]) -> list[str]:
         unused = [heading for heading in header if heading and heading not in self.headings.values()]
-        for (name, pattern), heading in product(NEAR_MISSES.items(), unused):
-            if name not in self.renamed and name not in header and re.fullmatch(pattern, heading):
-                raise UserError(
-                    f"{self.path} has a column '{heading}' but none called '{name}'. To use it, set "
-                    f"'data.columns={{{name}:{heading}}}'; to do without, 'data.columns={{{name}:null}}'."
-                )
+        settled = {*self.renamed, *header, *self._in_names}
+        near = {
+            name: heading
+            for (name, pattern), heading in product(NEAR_MISSES.items(), reversed(unused))
+            if name not in settled and re.fullmatch(pattern, heading)
+        }
+        if near:
+            use, ignore = (
+                setting("data.columns", self.renamed | each) for each in (near, dict.fromkeys(near))
+            )
+            name, heading = next(iter(near.items()))
+            raise UserError(
+                f"{self.path} has a column '{heading}' but none called '{name}'.\n"
+                f"To use it, set {use}\nTo do without, set {ignore}"
+            )
         return unused
 
-    def _find_header(self) -> tuple[list[list[str]], int, str]:
-        """The rows, the index of the first that holds the required columns, and the delimiter."""
+    def _text_sheet(self) -> Sheet:
         text = read_text(self.path)
-        required = sorted(self.headings[name] for name in self.required)
         for delimiter in DELIMITERS:
             try:
                 lines = from_csv(text, delimiter, skip_spaces=True)
             except csv.Error:
                 continue
-            for top, line in enumerate(lines):
-                if set(required) <= set(map(_plain, line)):
-                    return lines, top, delimiter
-        raise UserError(
-            f"{self.path} has no row that names the columns {' and '.join(required)}. Save it as "
-            "\"CSV UTF-8\", and give other names as in 'data.columns={path:file,label:emotion}'."
+            if (top := self._find_header(lines)) is not None:
+                return Sheet(str(self.path), lines, top, delimiter)
+        raise self._no_header('Save it as "CSV UTF-8", and give')
+
+    def _workbook_sheet(self) -> Sheet:
+        sheets = {
+            title: Sheet(f"{self.path}, sheet '{title}'", lines, top)
+            for title, lines in read_sheets(self.path).items()
+            if (top := self._find_header(lines)) is not None
+        }
+        if not sheets:
+            raise self._no_header("Hidden sheets are not read. Give")
+        filled = [title for title, sheet in sheets.items() if any(map(any, sheet.lines[sheet.top + 1 :]))]
+        if len(filled) > 1:
+            raise UserError(
+                f"{self.path} lists clips on several sheets: {shortened(filled)}. "
+                "Put them on one, or hide the others."
+            )
+        return sheets[(filled or list(sheets))[0]]
+
+    def _find_header(self, lines: list[list[str]]) -> int | None:
+        """The index of the first row that holds the required columns."""
+        required = {self.headings[name] for name in self.required}
+        return next((top for top, line in enumerate(lines) if required <= set(map(_plain, line))), None)
+
+    def _no_header(self, advice: str) -> UserError:
+        required = " and ".join(sorted(self.headings[name] for name in self.required))
+        return UserError(
+            f"{self.path} has no row that names the columns {required}. "
+            f"{advice} other names as in 'data.columns={{path:file,label:emotion}}'."
         )
+
+    def _rows(self, sheet: Sheet, records: dict[int, dict[str, str]], named: bool) -> list[dict[str, Any]]:
+        """Those without a label are not looked into, unless they are `named` for one."""
+        cells = [record.get(name, "") for record in records.values() for name in ("start", "end")]
+        mark, rows = times.decimal_mark(cells, sheet.delimiter), []
+        for number, record in records.items():
+            try:
+                rows.append(
+                    self._row(record, mark) if named or record["label"] else {"path": Path(record["path"])}
+                )
+            except UserError as error:
+                raise UserError(f"{sheet.name}, row {number}: {error}") from None
+        return rows
 
     def _row(self, record: dict[str, str], decimal_mark: str | None) -> dict[str, Any]:
         row: dict[str, Any] = {
@@ -140,8 +223,10 @@ class Manifest(Source):
             if cell and not (name in OPTIONAL and cell.lower() in BLANKS)
         }
         if "path" not in row:
-            raise UserError(f"the label '{row['label']}' has no path.")
-        row["path"] = self.path.parent / user_path(row["path"].replace("\\", "/"))
+            raise UserError(
+                f"the label '{row['label']}' has no path." if "label" in row else "it has no path."
+            )
+        row["path"] = user_path(row["path"].replace("\\", "/"))
         for name in row.keys() & {"start", "end"}:
             row[name] = times.seconds(name, row[name], decimal_mark)
         if row.get("end", float("inf")) <= row.get("start", 0):

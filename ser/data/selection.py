@@ -1,21 +1,26 @@
 """From the clips that a source lists to those that a run uses: labelled, read, and in the wanted subset."""
 
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
+from decimal import Decimal
 from functools import partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from ser.data.locating import composed
 from ser.data.measurement import Listener, measure
+from ser.data.messages import setting
 from ser.data.table import BLANKS, Clips, Source, counts, plain_number
 from ser.errors import UserError, unknown
 from ser.parts.description import digest
 from ser.support.settings import Configured, Count, NonNegative, Positive, Seed
 
 GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": "male"}
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]\d\d)?")
 
 
 class Selection(Configured):
@@ -46,6 +51,8 @@ class Selection(Configured):
     def labelled(self, source: Source) -> Clips:
         """The clips that have a wanted label. No audio is read yet."""
         listed = source.clips()
+        source.check_files()
+        self._refuse_bad(listed)
         table, notes = listed.table, list(listed.notes)
         if unlabelled := (table["label"] == "").sum():
             notes.append(f"Left out {unlabelled} clips without a label.")
@@ -59,18 +66,20 @@ class Selection(Configured):
         genders = table["gender"].map(lambda cell: GENDERS.get(cell.lower(), cell.lower()))
         table = table.assign(label=labels, gender=genders.where(genders.isin(GENDERS.values()), ""))
         table = table[labels != ""]
-        for setting, wanted in (("data.emotions", self.emotions), ("data.sample", self.sample)):
+        for name, wanted in (("data.emotions", self.emotions), ("data.sample", self.sample)):
             if wanted:
-                table = table[table["label"].isin(_as_spelt(setting, wanted, table))]
+                table = table[table["label"].isin(_as_spelt(name, wanted, table))]
         for column in ("speaker", "group"):
             table = table.assign(**{column: table[column].map(lambda n: "" if n.lower() in BLANKS else n)})
         if 0 < (alone := (table["group"] == "").sum()) < len(table):
             notes.append(
                 f"{alone} of {len(table)} clips have no group. Merged cells fill only their first row."
             )
-        for column in ("label", "speaker", "group", "fold"):
-            _refuse_near_twins(column, table[column].unique())
-        return Clips(table, notes)
+        _refuse_twin_labels(table["label"].unique(), listed.table["label"].unique(), mapping)
+        for column in ("speaker", "group", "fold"):
+            if twins := _twins(table[column].unique(), plain_number):
+                raise UserError(_alike(column, twins))
+        return Clips(table, notes, listed.bad)
 
     def measured(self, clips: Clips, listen: Listener | None = None) -> Clips:
         """Those of `labelled` that are usable and wanted. `listen` is handed the sound of each of them."""
@@ -78,9 +87,8 @@ class Selection(Configured):
         read = partial(measure, shortest=self.shortest, longest=self.longest, stops=self.on_bad == "stop")
         # A sample is known only once all clips are read, and may be a small part of them.
         table, bad = read(clips.table, listen=None if self.sample else listen)
-        if bad and self.on_bad == "stop":
-            listing = Clips(table, bad=bad).describe_bad()
-            raise UserError(f"{listing}\nFix or remove them, or set data.on_bad=skip.")
+        bad = clips.bad | bad
+        self._refuse_bad(Clips(table, bad=bad))
         within = table["seconds"].between(self.shortest, self.longest)
         if not within.all():
             notes.append(f"Left out {(~within).sum()} clips outside data.min_seconds and data.max_seconds.")
@@ -92,6 +100,12 @@ class Selection(Configured):
                 raise UserError("data.target=gender needs every clip's gender, as female or male.")
             table = table.assign(label=table["gender"])
         return Clips(table.reset_index(drop=True), notes, bad)
+
+    def _refuse_bad(self, clips: Clips) -> None:
+        if clips.bad and clips.table.empty:
+            raise UserError(f"{clips.describe_bad()}\nThat leaves none.")
+        if clips.bad and self.on_bad == "stop":
+            raise UserError(f"{clips.describe_bad()}\nFix or remove them, or set data.on_bad=skip")
 
     def _sampled(self, table: pd.DataFrame) -> pd.DataFrame:
         if not self.sample:
@@ -112,31 +126,43 @@ class Selection(Configured):
         return table.loc[sorted(chosen)].assign(drawn_from=digest(sorted(table["content"] + table["label"])))
 
 
-def _as_spelt(setting: str, labels: Iterable[str], table: pd.DataFrame) -> list[str]:
-    """Typed labels as the table has them: macOS stores an accent apart from its letter."""
+def _as_spelt(where: str, labels: Iterable[str], table: pd.DataFrame) -> list[str]:
+    """Typed labels as the table has them, in whichever normal form."""
     present = set(table["label"])
-    composed = {unicodedata.normalize("NFC", label): label for label in present}
-    found = [
-        name if name in present else composed.get(unicodedata.normalize("NFC", name), name) for name in labels
-    ]
+    spellings = {composed(label): label for label in present}
+    found = [name if name in present else spellings.get(composed(name), name) for name in labels]
     for label in found:
         if label not in present:
-            raise UserError(f"{setting}: {unknown('label', label, present)}")
+            raise UserError(f"{where}: {unknown('label', label, present)}")
     return found
 
 
-def _refuse_near_twins(column: str, names: Iterable[str]) -> None:
-    """Two spellings of one label would split a class, and two of one speaker would leak."""
+def _twins(names: Iterable[str], as_number: Callable[[str], Hashable]) -> dict[str, str]:
+    """Each later spelling of a name, and its first. They would split a class, or let a speaker leak."""
     spellings = defaultdict(list)
     for name in names:
-        key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-        spellings[key if column == "label" else plain_number(key)].append(name)
-    for first, *others in spellings.values():
-        if others:
-            merge = (
-                f", or merge them with 'data.label_map={{{others[0]}:{first}}}'" if column == "label" else ""
-            )
-            raise UserError(
-                f"The {column}s '{first}' and '{others[0]}' differ only in letter case or spelling. "
-                f"Give them one name or clearly different ones{merge}."
-            )
+        spellings[as_number(" ".join(unicodedata.normalize("NFKC", name).casefold().split()))].append(name)
+    return {other: first for first, *others in spellings.values() for other in others}
+
+
+def _alike(column: str, twins: dict[str, str]) -> str:
+    other, first = next(iter(twins.items()))
+    return (
+        f"The {column}s '{first}' and '{other}' differ only in letter case or spelling. "
+        "Give them one name or clearly different ones."
+    )
+
+
+def _label_value(label: str) -> Decimal | str:
+    """For labels alone: the speakers 1.1 and 1.10 are two people."""
+    label = label.replace("−", "-")
+    return Decimal(label.replace(",", ".")) if NUMBER.fullmatch(label) else label
+
+
+def _refuse_twin_labels(labels: Iterable[str], listed: Iterable[str], mapping: dict[str, str | None]) -> None:
+    """`labels` are what `mapping` has made of the `listed` ones."""
+    if twins := _twins(labels, _label_value):
+        merged = {old: twins[new] for old in listed if (new := mapping.get(old, old)) in twins}
+        raise UserError(
+            f"{_alike('label', twins)}\nTo merge them, set {setting('data.label_map', mapping | merged)}"
+        )

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ser.audio.recording import Recording
+from ser.data.messages import shortened
 from ser.support.settings import Configured
 
 TEXT_COLUMNS = ("path", "label", "speaker", "gender", "group", "split", "fold")  # "" where not known
@@ -60,8 +61,8 @@ class Clips:
     bad: dict[str, str] = field(default_factory=dict)  # an unusable clip's name -> why
 
     def describe_bad(self) -> str:
-        listed = [f"  {name} {why}" for name, why in self.bad.items()]
-        return "\n".join([f"{len(self.bad)} clips cannot be used:", *listed])
+        listed = shortened([f"{name} {why}" for name, why in self.bad.items()], "\n  ")
+        return f"{len(self.bad)} clips cannot be used:\n  {listed}"
 
     def messages(self) -> list[str]:
         """The notes, and then the bad clips."""
@@ -75,3 +76,6 @@ class Source(Configured):
 
     def clips(self) -> Clips:
         raise NotImplementedError
+
+    def check_files(self) -> None:
+        """After `clips`, refuses a list that as a whole points to the wrong place."""

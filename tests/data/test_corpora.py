@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import ser_command
 
+from ser import __version__
 from ser.data.corpora import CORPORA, RAVDESS, Berlin, ShEMO
 from ser.data.download import Archive
 from ser.data.selection import Selection
@@ -83,6 +84,7 @@ def test_real_corpora_are_whole(corpora, name):
 class Quiet(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *arguments):
         self.server.asked.append(self.path)
+        self.server.agents.add(self.headers["User-Agent"])
 
     def copyfile(self, source, output):
         output.write(source.read(99 if "cut" in self.path else -1))
@@ -98,12 +100,15 @@ def served(tmp_path, monkeypatch):
                 archive.writestr(f"{sex}/{sex[0].upper()}01{emotion}01.wav", "audio")
     (site / "page.zip").write_text("<html>Please sign in</html>")
     server = http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=site))
-    server.asked = []
+    server.asked, server.agents = [], set()
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
-    def offer(*names, checksum=None):
+    def offer(*names, checksum=None, fallback=None):
         address = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(ShEMO, "archives", tuple(Archive(f"{address}/{n}", checksum) for n in names))
+        second = Archive(f"{address}/{fallback}") if fallback else None
+        monkeypatch.setattr(
+            ShEMO, "archives", tuple(Archive(f"{address}/{n}", checksum, second) for n in names)
+        )
 
     monkeypatch.setattr(ShEMO, "size", (6, 2))
     monkeypatch.setenv("SER_DATA", str(tmp_path / "data"))
@@ -119,6 +124,23 @@ def test_a_corpus_is_downloaded_once_with_its_terms(served):
     assert "academic use" in ser_command("fetch", "shemo").succeeded().err
     assert len(ShEMO().clips().table) == 6
     assert served.asked == ["/female.zip", "/male.zip"]
+    assert served.agents == {f"ser/{__version__}"}
+
+
+@pytest.mark.parametrize(
+    ("first", "checksum"), [("absent.zip", None), ("page.zip", None), ("male.zip", "md5:0")]
+)
+def test_a_second_address_stands_in_for_the_first(served, first, checksum):
+    with zipfile.ZipFile(served.site / "female.zip", "a") as archive:
+        for emotion in "NSW":
+            archive.writestr(f"M02{emotion}01.wav", "audio")
+    served.offer(first, checksum=checksum, fallback="female.zip")
+    assert set(ShEMO().clips().table["speaker"]) == {"F01", "M02"}
+
+
+def test_each_address_that_failed_is_named(served):
+    served.offer("absent.zip", fallback="page.zip")
+    ser_command("fetch", "shemo").refused("absent.zip failed (HTTP 404", "page.zip is damaged")
 
 
 def test_first_use_downloads_over_what_a_killed_run_left(served, monkeypatch):
@@ -135,7 +157,7 @@ def test_first_use_downloads_over_what_a_killed_run_left(served, monkeypatch):
 @pytest.mark.parametrize(
     ("names", "checksum", "cause"),
     [
-        (["female.zip", "absent.zip"], None, "failed"),
+        (["female.zip", "absent.zip"], None, "HTTP 404"),
         (["female.zip", "male.zip?cut"], None, "failed"),
         (["page.zip"], None, "not a zip"),
         (["female.zip"], None, "holds (3, 1, 3)"),
