@@ -84,6 +84,8 @@ class Manifest(Source):
         if not records:
             raise UserError(f"{sheet.name} lists no clips below its header.")
         lacking = {name for name in self._in_names if not any(each.get(name) for each in records.values())}
+        if "label" not in self._in_names and not any(each["label"] for each in records.values()):
+            raise UserError(f"{sheet.name} has nothing in its column '{self.headings['label']}'.")
         if overruled := sorted(self._in_names - lacking):
             ignore = setting("data.columns", self.renamed | dict.fromkeys(overruled))
             said = f"The columns give {' and '.join(overruled)}. To use data.pattern instead, set {ignore}"

@@ -141,7 +141,10 @@ def _twins(names: Iterable[str], as_number: Callable[[str], Hashable]) -> dict[s
     """Each later spelling of a name, and its first. They would split a class, or let a speaker leak."""
     spellings = defaultdict(list)
     for name in names:
-        spellings[as_number(" ".join(unicodedata.normalize("NFKC", name).casefold().split()))].append(name)
+        spaced = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        # Pasted text brings unseen marks, such as those of its direction, and phones add a full stop.
+        seen = "".join(letter for letter in spaced if unicodedata.category(letter) not in ("Cc", "Cf"))
+        spellings[as_number(seen.strip().removesuffix(".") or name)].append(name)
     return {other: first for first, *others in spellings.values() for other in others}
 
 

@@ -119,7 +119,10 @@ def test_paths_match_in_any_normal_form(tmp_path, monkeypatch, stored, listed):
     assert file.samefile(table["path"][0])
 
 
-@pytest.mark.parametrize("twins", ["1 1.0", "1 01", "1 1,0", "1.5 1.50", "-1 −1.0", "0.5 .5", "Angry angry"])
+@pytest.mark.parametrize(
+    "twins",
+    ["1 1.0", "1 01", "1 1,0", "1.5 1.50", "-1 −1.0", "0.5 .5", "Sad sad", "sad sad.", "خشم خشم\u200f"],
+)
 def test_twin_labels_are_refused(few, tmp_path, twins):
     manifest = write_manifest(tmp_path / "clips.csv", few.assign(label=twins.split() * 4))
     with pytest.raises(UserError, match="labels '{}' and '{}'".format(*twins.split())):

@@ -83,6 +83,7 @@ def test_other_column_names_and_blanks(tmp_path):
         ("", "no row that names"),
         ("file,emotion\na.wav,x\n", "data.columns"),
         ("path,label\n", "no clips"),
+        ("path,label\na.wav,\n", "nothing in its column 'label'"),
         ("path,label,Speaker_ID\na.wav,x,1\n", "speaker:speaker_id"),
         ("path,label,start (s)\na.wav,x,1\n", "none called 'start'"),
         ("path,label,Label\na.wav,x,y\n", "two columns called 'label'"),
