@@ -4,12 +4,13 @@ import math
 
 import soxr
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from ser import SAMPLE_RATE
 from ser.errors import UserError
 from ser.parts import Part
-from ser.support.settings import Positive, Seed
+from ser.support.settings import Fraction, Positive, Seed
 
 TELEPHONE_RATE = 8_000
 LOWEST_NOISE = 50  # Hz: coloured noise is flat below this, or its power would all be inaudible
@@ -39,21 +40,56 @@ def _resample(wave: Tensor, source: float, target: float) -> Tensor:
     return resampled if len(resampled) else wave
 
 
-class Noise(Distortion, kind="noise"):
-    """Steady noise, from white to brown, at a signal-to-noise ratio within `decibels`."""
+def _coloured(samples: int, slope: float, generator: torch.Generator, ripple: float = 0) -> Tensor:
+    """Noise whose amplitude falls as the frequency to the power of `slope`: 0 is white, and 1 brown."""
+    size = 2 ** math.ceil(math.log2(samples + 1))
+    colour = torch.fft.rfftfreq(size, 1 / SAMPLE_RATE).clamp_min(LOWEST_NOISE) ** -slope
+    if ripple:
+        colour *= _wavy(len(colour), 16, ripple, generator)
+    return torch.fft.irfft(torch.fft.rfft(torch.randn(size, generator=generator)) * colour, size)[:samples]
 
-    def __init__(self, decibels: tuple[float, float] = (10, 25), seed: Seed = 0) -> None:
+
+def _wavy(points: int, knots: int, decibels: float, generator: torch.Generator) -> Tensor:
+    """(points,) gains: straight lines in dB between random `knots`, whose deviation is `decibels`."""
+    heights = decibels * torch.randn(1, 1, knots, generator=generator)
+    return 10 ** (interpolate(heights, points, mode="linear", align_corners=True)[0, 0] / 20)
+
+
+def _add(wave: Tensor, noise: Tensor, decibels: float) -> Tensor:
+    from torchaudio.functional import add_noise
+
+    return add_noise(wave, noise, torch.tensor(decibels))
+
+
+class Noise(Distortion, kind="noise"):
+    """Steady noise at a signal-to-noise ratio within `decibels`. Of `colours`, 0 is white and 1 brown."""
+
+    def __init__(
+        self,
+        decibels: tuple[float, float] = (10, 25),
+        seed: Seed = 0,
+        colours: tuple[Fraction, Fraction] = (0, 1),
+    ) -> None:
+        super().__init__(seed)
+        self.decibels, self.colours = decibels, colours
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        noise = _coloured(len(wave), _uniform(self.colours, generator), generator)
+        return _add(wave, noise, _uniform(self.decibels, generator))
+
+
+class Background(Distortion, kind="background"):
+    """Noise of a random spectrum that swells and fades, at a signal-to-noise ratio within `decibels`."""
+
+    def __init__(self, decibels: tuple[float, float] = (10, 10), seed: Seed = 0) -> None:
         super().__init__(seed)
         self.decibels = decibels
 
     def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
-        from torchaudio.functional import add_noise
-
-        size = 2 ** math.ceil(math.log2(len(wave) + 1))
-        slope = _uniform((0, 1), generator)
-        colour = torch.fft.rfftfreq(size, 1 / SAMPLE_RATE).clamp_min(LOWEST_NOISE) ** -slope
-        noise = torch.fft.irfft(torch.fft.rfft(torch.randn(size, generator=generator)) * colour, size)
-        return add_noise(wave, noise[: len(wave)], torch.tensor(_uniform(self.decibels, generator)))
+        noise = _coloured(len(wave), _uniform((0, 1), generator), generator, ripple=6)
+        changes = 2 + int(len(wave) / SAMPLE_RATE * 2 ** _uniform((0, 6), generator))
+        noise *= _wavy(len(wave), changes, _uniform((0, 6), generator), generator)
+        return _add(wave, noise, _uniform(self.decibels, generator))
 
 
 class Speed(Distortion, kind="speed"):
@@ -104,3 +140,37 @@ class Telephone(Distortion, kind="telephone"):
             line = functional.lowpass_biquad(line, TELEPHONE_RATE, 3_400)
         line = functional.mu_law_decoding(functional.mu_law_encoding(line, 256), 256)
         return _resample(line, TELEPHONE_RATE, SAMPLE_RATE) * (2 * peak)
+
+
+class NarrowBand(Distortion, kind="narrow_band"):
+    """Recorded at a sample rate within `rates`."""
+
+    def __init__(self, rates: tuple[Positive, Positive] = (7_000, 14_000), seed: Seed = 0) -> None:
+        super().__init__(seed)
+        if not 2_000 <= min(rates) <= max(rates) <= SAMPLE_RATE:
+            raise UserError(f"rates must lie between 2000 and {SAMPLE_RATE} Hz.")
+        self.rates = rates
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        rate = round(_uniform(self.rates, generator), -2)  # a simple ratio is faster
+        return _resample(_resample(wave, SAMPLE_RATE, rate), rate, SAMPLE_RATE)
+
+
+class Mixed(Distortion, kind="mixed"):
+    """Each of `steps` in turn, with its own one of `chances`, and at least one."""
+
+    def __init__(self, steps: list[Distortion], chances: list[Fraction], seed: Seed = 0) -> None:
+        super().__init__(seed)
+        if len(steps) != len(chances) or sum(chances) < 0.01:
+            raise UserError(f"chances needs a value for each of the {len(steps)} steps, and not all zero.")
+        self.steps, self.chances = nn.ModuleList(steps), chances
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        drawn: list[nn.Module] = []
+        while not drawn:
+            drawn = [
+                s for s, p in zip(self.steps, self.chances, strict=True) if _uniform((0, 1), generator) < p
+            ]
+        for step in drawn:
+            wave = step(wave, generator)
+        return wave

@@ -1,10 +1,12 @@
 # The best model that needs no download: ripple filters on the auditory spectrogram, and prosodic contours.
 silence_db: 40
+detect: true # cut each clip to its detected speech
 branches:
   cortex:
     feature:
       _target_: ser.features.speech.Trimmed
       silence_db: ${method.silence_db}
+      detect: ${method.detect}
       feature:
         _target_: ser.features.cortex.CorticalModulation
         low: 75 # Hz
@@ -21,6 +23,7 @@ branches:
     feature:
       _target_: ser.features.speech.Trimmed
       silence_db: ${method.silence_db}
+      detect: ${method.detect}
       feature:
         _target_: ser.features.contours.Contours
         floor_hz: 60

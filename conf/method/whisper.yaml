@@ -4,6 +4,7 @@ revision: null # by default the commit under `pinned`, or else the newest
 layers: null # those to choose from, counted from 1; null is all
 keep: 6
 precision: auto # bfloat16 where the processor has it, else float32
+detect: true # cut each clip to its detected speech
 
 branches:
   encoder:
@@ -13,6 +14,7 @@ branches:
       revision: ${method.revision}
       layers: ${method.layers}
       precision: ${method.precision}
+      detect: ${method.detect}
       pinned:
         openai/whisper-base: e37978b90ca9030d5170a5c07aadb050351a65bb
         openai/whisper-small: 973afd24965f72e36ca33b3055d56a652f456b4d

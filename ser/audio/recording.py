@@ -10,8 +10,9 @@ import numpy as np
 import soxr
 
 from ser import SAMPLE_RATE
+from ser.audio.channels import mix
 from ser.audio.decoding import BLOCK_FRAMES, Block, decode
-from ser.audio.listening import has_speech
+from ser.audio.listening import has_sound
 from ser.errors import BadAudio
 
 LONGEST_CLIP_SECONDS = 120
@@ -36,6 +37,7 @@ class Sound:
 
     samples: np.ndarray
     rate: int
+    aligned: bool = False  # a channel of opposite polarity was inverted
 
     @property
     def seconds(self) -> float:
@@ -65,30 +67,33 @@ class Recording:
     start: float | None = None
     end: float | None = None
 
-    def read(self) -> Sound:
+    def read(self, align: bool = True) -> Sound:
         """The whole recording, which must be short enough to be one clip, and not silent."""
-        pieces: list[np.ndarray] = []
-        for piece in self._pieces():
-            pieces.append(piece.samples)
-            if sum(map(len, pieces)) > LONGEST_CLIP_SECONDS * piece.rate:
+        pieces: list[tuple[np.ndarray, bool]] = []
+        for block, rate in self._blocks():
+            pieces.append(mix(block, align))
+            if sum(len(samples) for samples, _ in pieces) > LONGEST_CLIP_SECONDS * rate:
                 raise TooLong
-        sound = Sound(np.concatenate(pieces), piece.rate)
+        mixed, inverted = zip(*pieces, strict=True)
+        sound = Sound(np.concatenate(mixed), rate, any(inverted))
         has_body = len(sound.samples) > 4 * GSM_BLOCK
         swing = np.ptp(sound.samples[:-GSM_BLOCK] if has_body else sound.samples)
-        if swing < SILENCE or (swing < IDLE_LINE and not has_speech(sound.wave())):
+        if swing < SILENCE or (swing < IDLE_LINE and not has_sound(sound.wave())):
             raise BadAudio("is silent")
         return sound
 
-    def stream(self) -> Iterator[np.ndarray]:
-        """A recording of any length, as consecutive (samples,) arrays at 16 kHz."""
+    def stream(self, mixed: bool = True) -> Iterator[np.ndarray]:
+        """A recording of any length at 16 kHz, as consecutive arrays: (samples,) or (samples, channels)."""
         resampler = None
-        for piece in self._pieces():
-            resampler = resampler or soxr.ResampleStream(piece.rate, SAMPLE_RATE, 1)
-            yield resampler.resample_chunk(piece.samples)
+        for block, rate in self._blocks():
+            samples = mix(block)[0] if mixed else np.ascontiguousarray(block)
+            resampler = resampler or soxr.ResampleStream(rate, SAMPLE_RATE, 1 if mixed else block.shape[1])
+            yield resampler.resample_chunk(samples)
         assert resampler is not None
-        yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+        yield resampler.resample_chunk(samples[:0], last=True)
 
-    def _pieces(self) -> Iterator[Sound]:
+    def _blocks(self) -> Iterator[tuple[np.ndarray, int]]:
+        """The wanted (frames, channels), and their rate."""
         start = self.start or 0
         blocks = decode(self.source, start) if isinstance(self.source, Path) else _from_array(*self.source)
         reached, found = 0.0, False
@@ -100,7 +105,7 @@ class Recording:
             part = block[max(0, round(start * rate) - position) : last]
             if len(part):
                 found = True
-                yield Sound(self._mono(part), rate)
+                yield self._channels(part), rate
             if self.end is not None and reached >= self.end:
                 break
         if not found:
@@ -108,17 +113,14 @@ class Recording:
         if self.end is not None and self.end > reached + END_SLACK_SECONDS:
             raise BadAudio(f"ends at {reached:.2f} s, before the segment does (times are in seconds)")
 
-    def _mono(self, block: np.ndarray) -> np.ndarray:
-        channels = block.shape[1]
-        if self.channel is not None and self.channel >= channels:
-            raise BadAudio(f"has no channel {self.channel}: it has {channels}, counted from 0")
-        if self.channel is not None or channels == 1:
-            mono = np.ascontiguousarray(block[:, self.channel or 0])
-        else:
-            mono = sum(block.T[1:], block[:, 0]) / np.float32(channels)  # `mean` is slow along a short axis
-        if not np.isfinite(mono).all():
+    def _channels(self, block: np.ndarray) -> np.ndarray:
+        if self.channel is not None:
+            if self.channel >= block.shape[1]:
+                raise BadAudio(f"has no channel {self.channel}: it has {block.shape[1]}, counted from 0")
+            block = block[:, self.channel, None]
+        if not np.isfinite(block).all():
             raise BadAudio("holds samples that are not finite")
-        return mono
+        return block
 
 
 def _from_array(array: Any, rate: int) -> Iterator[Block]:

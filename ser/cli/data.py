@@ -4,18 +4,26 @@ import json
 import os
 import re
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from ser.audio.fingerprint import copies_among
 from ser.audio.recording import Recording, Sound
+from ser.audio.speech import find_speech
 from ser.cli.building import build, data_parts
 from ser.cli.config import compose
+from ser.data.links import with_copies_found
+from ser.data.messages import setting, shortened
 from ser.data.preparation import prepare
 from ser.data.protocols import Protocol
 from ser.data.selection import Selection
-from ser.data.table import Clips, Source
-from ser.errors import UserError, a_few
+from ser.data.table import Clips, Source, name_of, recordings
+from ser.errors import BadAudio, UserError, a_few
 from ser.inference.model import Answer, Model, with_band_warning
+from ser.inference.modelfile import TrainingClips
 from ser.reports.summary import class_table
 from ser.support.files import user_path
 
@@ -34,7 +42,8 @@ def check(arguments: Namespace) -> int:
 
 def evaluate(arguments: Namespace) -> int:
     model = Model(arguments.model, arguments.allow, arguments.device)
-    clips, answers = _label(model, *data_parts(compose(_overrides(arguments.data))["data"]))
+    source, selection = data_parts(compose(_overrides(arguments.data))["data"])
+    clips, answers, speechless = _label(model, source, selection, arguments.any_sound)
     # Late, so that a refusal does not wait for torchmetrics.
     from ser.evaluation.metrics import score
 
@@ -42,12 +51,16 @@ def evaluate(arguments: Namespace) -> int:
     table = clips.table.assign(
         prediction=[answer.prediction for answer in with_band_warning(answers, notes.append)]
     )
-    new = table[~table["content"].isin(model.trained_on)]
+    if speechless:
+        notes.append(
+            f"{len(speechless)} of these clips hold no speech, and ser predict would give them no emotion: {shortened(speechless)}."
+        )
+    new = table[~_is_trained_on(model.trained_on, table)]
     seen = len(table) - len(new)
     scores: dict[str, Any] = score(table) | {"clips": len(table), "trained_on": seen}
     if seen:
         notes.append(
-            f"The model was trained on {seen} of these {len(table)} clips, so this score flatters it."
+            f"The model was trained on {seen} of these {len(table)} clips or copies of them, so this score flatters it."
         )
     if seen and len(new):
         scores["new_clips"] = score(new)
@@ -60,18 +73,28 @@ def evaluate(arguments: Namespace) -> int:
     return 0
 
 
-def _label(model: Model, source: Source, selection: Selection) -> tuple[Clips, list[Answer]]:
-    """The clips, and the model's answer for each, which it gives while the clip is being read."""
+def _label(
+    model: Model, source: Source, selection: Selection, any_sound: bool
+) -> tuple[Clips, list[Answer], list[str]]:
+    """The clips, the model's answer for each, which it gives while it is read, and those without speech."""
     listed = selection.labelled(source)
     if strange := sorted(set(listed.table[selection.target]) - {"", *model.labels}):
+        spelt = [old for old, new in selection.label_map.items() if new in strange]
+        spelt += [label for label in strange if label not in selection.label_map.values()]
         raise UserError(
             f"The model does not know the labels {a_few(strange)}; it has {', '.join(model.labels)}. "
-            f"Rename or drop them, as in 'data.label_map={{{strange[0]}:null}}'."
+            "Rename them in data.label_map, or drop them: "
+            + setting("data.label_map", selection.label_map | dict.fromkeys(spelt))
         )
     heard: dict[tuple[str, str], Answer] = {}
 
+    speechless = []
+
     def listen(clip: Recording, sound: Sound) -> None:
-        heard[str(clip.source), sound.content] = model.hear(str(clip.source), sound.wave())
+        wave = sound.wave()
+        heard[str(clip.source), sound.content] = model.hear(str(clip.source), wave)
+        if model.info["needs_speech"] and not any_sound and not find_speech(wave).found:
+            speechless.append(name_of(clip))
 
     clips = selection.measured(listed, listen)
     if clips.table.empty:
@@ -80,7 +103,18 @@ def _label(model: Model, source: Source, selection: Selection) -> tuple[Clips, l
     for answer in answers:
         if answer.error:
             raise UserError(answer.error)
-    return clips, answers
+    return clips, answers, sorted(speechless)
+
+
+def _is_trained_on(known: TrainingClips, table: pd.DataFrame) -> pd.Series:
+    contents = table["content"].copy()
+    if not known.fingerprints:  # version 1 took the plain mean of channels, whatever their polarity
+        aligned = table[table["aligned"] & ~contents.isin(known.contents)]
+        for row, clip in zip(aligned.index, recordings(aligned), strict=True):
+            with suppress(BadAudio):
+                contents[row] = clip.read(align=False).content
+    seen = contents.isin(known.contents) | copies_among(list(table["fingerprint"]), known.fingerprints)
+    return seen.groupby(with_copies_found(table)["copy_of"]).transform("any")
 
 
 def _headline(scores: dict[str, Any]) -> str:
@@ -99,7 +133,7 @@ def _overrides(words: list[str]) -> list[str]:
             return ["data=manifest", f"data.path={manifest}", *settings]
         case [_, _, *_]:
             raise UserError(f"Give one folder or manifest, not {a_few(paths)}.")
-    if not any(setting.startswith(("data=", "experiment=")) for setting in settings):
+    if not any(word.startswith(("data=", "experiment=")) for word in settings):
         raise UserError(
             "Name the clips: a folder of label folders, a manifest, or a corpus as in data=berlin."
         )

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from ser.audio.listening import BANDS
 from ser.inference import modelfile
 from ser.reports.summary import describe_data
 
@@ -9,11 +10,12 @@ from ser.reports.summary import describe_data
 def info(arguments: Namespace) -> int:
     about = modelfile.read_info(arguments.model)
     data, scores = about["data"], about["scores"]
-    band = "wide-band" if about["wide_band"] else "telephone-band"
+    band = next((words for name, words in BANDS.items() if about[name]), "with telephone-band audio")
     lines = {
         "labels": ", ".join(f"{label} ({data['labels'][label]} clips)" for label in about["labels"]),
         "method": f"{about['method']}, with the head {about['head']}",
         "trained on": f"{describe_data(data)}, {data['seconds'] / 60:.1f} minutes, {band}",
+        "takes": "speech alone" if about["needs_speech"] else "any sound",
         "score": f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy, over all held-out clips",
         "protocol": about["protocol"]["description"],
         "made by": f"ser {about['versions']['ser']}, run {about['run']}",

@@ -21,6 +21,7 @@ from ser.support.settings import NonNegative, Positive, Seed, checked
 
 # These say where clips are and what they are called. The run's id has the clips and folds themselves.
 WHEREABOUTS = {"name", "root", "path", "download", "columns", "pattern", "speaker_pattern", "on_bad"}
+COMMON_DISTORTIONS = ["pauses", "hiss", "background", "rate_11khz", "rate_8khz", "mp3", "reverb"]
 TRAINER = {"precision": Literal["32-true", "bf16-mixed"], "gradient_clip_val": Positive | None}
 
 
@@ -30,7 +31,9 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
     source, selection = data_parts(config["data"])
     method = build_tuned(composed)
     tested_with = checked("test_distortion", config["test_distortion"], str | None)
-    wanted = [*method.augment, *([tested_with] if tested_with else [])]
+    asked = COMMON_DISTORTIONS if config["robustness"] is True else config["robustness"] or []
+    robustness = names_from("robustness", asked, config["distortion"], "distortion")
+    wanted = [*method.augment, *robustness, *([tested_with] if tested_with else [])]
     names = names_from("test_distortion", wanted, config["distortion"], "distortion")
     trainer = dict(config["trainer"])
     accelerator, checkpoint_seconds = trainer.pop("accelerator"), trainer.pop("checkpoint_seconds")
@@ -46,6 +49,7 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
         raise UserError("data.name is part of the run's folder name, so it cannot hold a slash.")
     return Job(
         data_name=data_name,
+        source_name=_source_name(config["data"]),
         source=source,
         selection=selection,
         protocol=build("protocol", config["protocol"], Protocol),
@@ -55,18 +59,24 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
             name: build(f"distortion.{name}", config["distortion"][name], Distortion) for name in names
         },
         test_distortion=tested_with,
+        robustness=robustness,
         seed=checked("seed", config["seed"], Seed),
         device=choose_device(accelerator, ranks.local if ranks.count > 1 else None),
         ranks=ranks,
         trainer=trainer,
         checkpoint_seconds=checked("trainer.checkpoint_seconds", checkpoint_seconds, NonNegative),
         dashboard=build("logger", config["logger"] | {"group": config["logger"].get("group") or sweep}),
-        settings=_settings(config, method, names, trainer, ranks),
+        settings=_settings(config, method, names, trainer, ranks) | {"robustness": robustness},
         output_dir=user_path(str(output_dir or "runs")),
         output_is_parent=sweep is not None or not output_dir,
         overwrite=checked("overwrite", config["overwrite"], bool),
         requeued=os.environ.get("SLURM_RESTART_COUNT", "0") != "0",
     )
+
+
+def _source_name(data: dict[str, Any]) -> str | None:
+    place = {"folder": "root", "manifest": "path"}.get(data.get("name", ""))
+    return user_path(data[place]).resolve().name if place and data.get(place) else None
 
 
 def _check_distributed(method: Method) -> None:
@@ -96,6 +106,7 @@ def _settings(
         "heads": list(method.heads),
         "head": {name: config["head"][name] for name in method.heads},
         "augment": list(method.augment),
+        "default_augment": sorted(config["method"].get("augment") or []),
         "distortion": {name: config["distortion"][name] for name in distortions},
         **{key: config[key] for key in ("test_distortion", "tune", "inner_folds", "seed")},
         # Each rank normalises its own share of a batch, so their number affects the results.

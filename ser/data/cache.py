@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import safetensors
 import safetensors.torch
+import torch
 from filelock import FileLock, Timeout
 
 from ser.frames import Frames, Value
 from ser.parts import Feature, Part
 from ser.parts.digests import feature_digest
-from ser.support.files import write_whole
+from ser.support.sealed import read_sealed, write_sealed
 
 PATIENCE_SECONDS = 120  # for a job that holds a lock but has stalled; one that dies frees it at once
 
@@ -24,8 +24,10 @@ def lock_name(content: str) -> str:
 class FeatureCache:
     """One small file a clip, written whole, so that any number of jobs can share the folder."""
 
-    def __init__(self, root: Path, feature: Feature, distortion: Part | None = None) -> None:
-        digests = [feature_digest(part) for part in (feature, distortion) if part is not None]
+    def __init__(
+        self, root: Path, feature: Feature, device: torch.device, distortion: Part | None = None
+    ) -> None:
+        digests = [feature_digest(part, device) for part in (feature, distortion) if part is not None]
         name = "-".join([feature.kind or "own", *(each[:24] for each in digests if each)])
         # Code without a file, as in a notebook, has no digest, and its feature is not cached.
         self.folder = root / "features" / name if all(digests) else None
@@ -62,12 +64,9 @@ class FeatureCache:
 
     def get(self, content: str) -> Value | None:
         """A batch of one clip, or None if it has to be computed."""
-        if not self.folder:
+        if not self.folder or (entry := read_sealed(self.folder / content)) is None:
             return None
-        try:
-            tensors = safetensors.torch.load((self.folder / content).read_bytes())
-        except (OSError, safetensors.SafetensorError):
-            return None
+        tensors = safetensors.torch.load(entry)
         return Frames(**tensors) if "lengths" in tensors else tensors["values"]
 
     def put(self, content: str, value: Value) -> None:
@@ -78,4 +77,4 @@ class FeatureCache:
                 else {"values": value}
             )
             entry = safetensors.torch.save({name: tensor.contiguous() for name, tensor in parts.items()})
-            write_whole(self.folder / content, entry)
+            write_sealed(self.folder / content, entry)

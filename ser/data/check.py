@@ -2,6 +2,8 @@
 
 import pandas as pd
 
+from ser.data.messages import shortened
+from ser.data.shortcuts import shortcuts
 from ser.data.table import name_of, recordings
 from ser.errors import a_few
 from ser.support import progress
@@ -21,12 +23,12 @@ def overview(table: pd.DataFrame, column: str) -> str:
 
 
 def warnings(table: pd.DataFrame) -> list[str]:
-    return [*_duplicates(table), *_giveaway(table)]
+    return [*_duplicates(table), *_giveaway(table), *shortcuts(table)]
 
 
 def _duplicates(table: pd.DataFrame) -> list[str]:
     alike, conflicting = [], []
-    for _, copies in table[table.duplicated("content", keep=False)].groupby("content", sort=False):
+    for _, copies in table[table.duplicated("copy_of", keep=False)].groupby("copy_of", sort=False):
         names = [name_of(recording) for recording in recordings(copies)]
         if copies["label"].nunique() == 1:
             alike.append(" = ".join(names))
@@ -36,7 +38,7 @@ def _duplicates(table: pd.DataFrame) -> list[str]:
             )
     found = {"Duplicate recordings": alike, "Duplicate recordings with different labels": conflicting}
     return [
-        f"{what}, kept on one side of every split: {a_few(sets)}." for what, sets in found.items() if sets
+        f"{what}, kept on one side of every split: {shortened(sets)}." for what, sets in found.items() if sets
     ]
 
 

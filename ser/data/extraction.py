@@ -54,7 +54,9 @@ def extract(
 
     Jobs that run at the same time divide the clips among them.
     """
-    caches = {name: FeatureCache(cache_root, feature, distortion) for name, feature in features.items()}
+    caches = {
+        name: FeatureCache(cache_root, feature, device, distortion) for name, feature in features.items()
+    }
     distinct = table.drop_duplicates("content").sort_values("seconds", ascending=False)
     clips = dict(zip(distinct["content"], recordings(distinct), strict=True))
     found: dict[str, dict[str, Value]] = {name: {} for name in features}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ser.audio.fingerprint import find_copies
 from ser.data.table import SEGMENT_COLUMNS
 
 # Of the shorter segment. Less is the slack of neighbouring turns; more is the same audio twice.
@@ -14,17 +15,28 @@ LEAST_OVERLAP = 0.2
 
 def linked(table: pd.DataFrame, also: Sequence[str] = ()) -> np.ndarray:
     """(clips,) numbers from 0. Clips that a group, shared audio or a column in `also` links share one."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     files = _cut_files(table)
     # A file's segments are one group, unless every one of them names its own.
     files = files.where(files.isin(files[table["group"] == ""]), "")
     rows = pd.Series(np.arange(len(table)), index=table.index)
-    keys = [files, *(table[name] for name in ("group", "content", *also))]
+    keys = [files, *(table[name] for name in ("group", "copy_of", *also))]
     pairs = [np.stack([rows, rows.groupby(key).transform("first").where(key != "", rows)]) for key in keys]
-    first, second = np.concatenate([*pairs, overlaps(table)], axis=1)
-    links = coo_array((np.ones(len(first)), (first, second)), shape=(len(rows), len(rows)))
+    return _connected(np.concatenate([*pairs, overlaps(table)], axis=1), len(table))
+
+
+def with_copies_found(table: pd.DataFrame) -> pd.DataFrame:
+    """With one `copy_of` for the clips of each recording, however they were encoded, scaled or padded."""
+    distinct = table.drop_duplicates("content").sort_values("content").set_index("content", drop=False)
+    sets = _connected(find_copies(list(distinct["fingerprint"])), len(distinct))
+    return table.assign(copy_of=table["content"].map(distinct["content"].groupby(sets).transform("first")))
+
+
+def _connected(pairs: np.ndarray, count: int) -> np.ndarray:
+    """(2, pairs) of positions -> (count,) numbers from 0."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count, count))
     return connected_components(links, directed=False)[1]
 
 

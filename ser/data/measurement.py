@@ -1,4 +1,4 @@
-"""Reading each clip once, for all that is known of it before features: its digest, length and faults."""
+"""Reading each clip once, for all that is known of it before features: its digest, measures and faults."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ser.audio.fingerprint import fingerprint
 from ser.audio.recording import LONGEST_CLIP_SECONDS, Recording, Sound, TooLong
+from ser.audio.timbre import timbre
 from ser.data.table import name_of, recordings
+from ser.data.voices import lacks_speakers
 from ser.errors import BadAudio
 from ser.support.progress import track
 from ser.support.threads import side_by_side
@@ -18,6 +21,11 @@ Listener = Callable[[Recording, Sound], None]  # called from several threads
 class Measurement(NamedTuple):
     content: str = ""
     seconds: float = 0.0
+    rate: int = 0
+    level: float = 0.0  # dB under full scale
+    aligned: bool = False
+    fingerprint: np.ndarray | None = None
+    timbre: np.ndarray | None = None  # only where speakers have to be estimated
     fault: str | None = None
 
 
@@ -30,6 +38,7 @@ def measure(
     is met that `stops` the run.
     """
     bad: dict[str, str] = {}
+    wants_timbre = not listen and lacks_speakers(table)
 
     def read(clip: Recording) -> Measurement:
         try:
@@ -40,7 +49,11 @@ def measure(
             return Measurement(fault=str(error))
         if listen and not (stops and bad) and shortest <= sound.seconds <= longest:
             listen(clip, sound)
-        return Measurement(sound.content, sound.seconds)
+        wave, level = sound.wave(), float(20 * np.log10(sound.samples.std()))
+        voice = timbre(wave) if wants_timbre else None
+        return Measurement(
+            sound.content, sound.seconds, sound.rate, level, sound.aligned, fingerprint(wave), voice
+        )
 
     clips, found = recordings(table), []
     measurements = track(side_by_side(read, clips), len(clips), "Labelling" if listen else "Reading")
@@ -48,5 +61,6 @@ def measure(
         found.append(measurement)
         if measurement.fault:
             bad[name_of(clip)] = measurement.fault
-    table = table.assign(content=[each.content for each in found], seconds=[each.seconds for each in found])
+    columns = pd.DataFrame(found, table.index, list(Measurement._fields)).drop(columns="fault")
+    table = table.assign(**columns, copy_of=columns["content"], alias="")
     return table[table["content"] != ""], bad

@@ -4,9 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ser.data import check
+from ser.data.corpora import Corpus
+from ser.data.links import with_copies_found
 from ser.data.protocols import Protocol, Split
 from ser.data.selection import Selection
+from ser.data.speaker_names import suggest_speakers
 from ser.data.table import Clips, Source
+from ser.data.voices import has_no_speakers, lacks_speakers
+from ser.errors import a_few
 
 MOST_SPEAKERS_LISTED = 12
 
@@ -19,8 +24,14 @@ def prepare(
     all_speakers: bool = False,
 ) -> tuple[Clips, Split]:
     """The clips with every note on them, and their folds. They are shown before a split can be refused."""
-    clips = protocol.gather(selection.read(source), selection)
-    clips = replace(clips, notes=clips.notes + check.warnings(clips.table))
+    own = selection.read(source)
+    if not isinstance(source, Corpus) and not has_no_speakers(own.table) and lacks_speakers(own.table):
+        own = _without_speakers(own)
+    clips = protocol.gather(own, selection)
+    table = with_copies_found(clips.table)
+    clips = replace(clips, table=table, notes=clips.notes + check.warnings(table))
+    if has_no_speakers(table):
+        clips = replace(clips, notes=clips.notes + suggest_speakers(table, source))
     show(check.overview(clips.table, "label") + "\n")
     if all_speakers or 1 < clips.table["speaker"].nunique() <= MOST_SPEAKERS_LISTED:
         show(check.overview(clips.table, "speaker") + "\n")
@@ -32,3 +43,14 @@ def prepare(
     for note in split.notes:
         show(note)
     return Clips(table, clips.notes + split.notes, clips.bad), split
+
+
+def _without_speakers(clips: Clips) -> Clips:
+    """Clips that share a name still stay together."""
+    sizes = clips.table["speaker"][clips.table["speaker"] != ""].value_counts()
+    note = (
+        f"{(sizes == 1).sum()} of the {len(sizes)} speakers have one clip ({a_few(sorted(sizes.index[sizes == 1]), 3)}), "
+        "so these seem to name clips, not people. The speakers count as unknown."
+    )
+    table = clips.table.assign(alias=clips.table["speaker"], speaker="")
+    return replace(clips, table=table, notes=[*clips.notes, note])

@@ -1,6 +1,7 @@
 """Ways to divide the table into training and test clips. None divides a group, or copies of a recording."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,21 @@ import pandas as pd
 from ser.data.links import linked, overlaps
 from ser.data.selection import Selection
 from ser.data.table import Clips, counts
+from ser.data.voices import estimate_voices, has_no_speakers
 from ser.errors import UserError, a_few
 from ser.support.folds import stratified
 from ser.support.settings import Configured, Folds, ProperFraction, Seed
 
 ONE_GROUP = "Segments of one file are one group, unless a group column says otherwise."
+
+ESTIMATED = (
+    "No speakers are known, so they were estimated: clips that sound alike stay on one side. The score is only "
+    "near what new voices will get. Name the speakers for a true one, or set protocol=kfold to test known voices."
+)
+ONE_VOICE = (
+    "No speakers are known, and all clips of a label sound like one voice, so the folds are random. "
+    "The score may measure telling voices apart."
+)
 
 
 class Fold(NamedTuple):
@@ -28,18 +39,22 @@ class Split:
     words: str
     folds: list[Fold]
     notes: list[str] = field(default_factory=list)
+    by_voice: bool = False  # its speakers are estimated
 
     def describe(self, table: pd.DataFrame) -> dict[str, object]:
         """What is said beside every score. Shared speakers are looked for, not assumed."""
         speakers = table["speaker"].to_numpy()
         if any(set(speakers[fold.train]) & set(speakers[fold.test]) - {""} for fold in self.folds):
             sharing = "speakers are shared"
+        elif self.by_voice:
+            sharing = "speakers are estimated, and some may be shared"
         else:
             sharing = "speakers may be shared" if "" in set(speakers) else "unseen speakers"
         return {
             "name": self.name,
             "folds": len(self.folds),
             "shares_speakers": sharing != "unseen speakers",
+            "speakers_estimated": self.by_voice,
             "description": f"{self.words}; {sharing}",
         }
 
@@ -71,7 +86,7 @@ class Protocol(Configured):
                     f"Fold {fold.name} would train on under two labels ({counts(labels) or 'no clips'}). "
                     f"Add clips from more speakers. There are: {counts(table['label'])}."
                 )
-        return split
+        return replace(split, notes=split.notes + [ESTIMATED] * split.by_voice + _untrained(table, split))
 
 
 class BySpeaker(Protocol):
@@ -81,14 +96,8 @@ class BySpeaker(Protocol):
         self.folds, self.seed = folds, seed
 
     def divide(self, table: pd.DataFrame) -> Split:
-        if (table["speaker"] == "").all():
-            units = linked(table)
-            if units.max() == 0:
-                raise UserError(
-                    f"All {len(table)} clips are in one group, so none can be held out. {ONE_GROUP}"
-                )
-            most = min(self.folds, table["label"].value_counts().max(), units.max() + 1)
-            return _random_folds(table, units, int(most), self.seed)
+        if has_no_speakers(table):
+            return self._by_voice(table)
         units = _speaker_units(table)
         count = units.max() + 1
         if count > self.folds:
@@ -98,6 +107,18 @@ class BySpeaker(Protocol):
         return Split(
             "speaker", "each speaker left out" if whole else f"{count} folds by speaker", _folds(units)
         )
+
+    def _by_voice(self, table: pd.DataFrame) -> Split:
+        if (voices := estimate_voices(table)).max() == 0:
+            raise UserError(f"All {len(table)} clips are in one group, so none can be held out. {ONE_GROUP}")
+        folds = _folds(
+            voices if voices.max() < self.folds else _stratified(table, voices, self.folds, self.seed)
+        )
+        if all(table["label"].iloc[fold.train].nunique() > 1 for fold in folds):
+            return Split("speaker", f"{len(folds)} folds by similar voices", folds, by_voice=True)
+        units = linked(table, also=["alias"])
+        most = min(self.folds, table["label"].value_counts().max(), units.max() + 1)
+        return replace(_random_folds(table, units, int(most), self.seed), notes=[ONE_VOICE])
 
 
 class KFold(Protocol):
@@ -132,8 +153,25 @@ class Holdout(Protocol):
         self.test, self.unused, self.unseen_speakers, self.seed = test, unused, unseen_speakers, seed
 
     def divide(self, table: pd.DataFrame) -> Split:
-        by_speaker = self.unseen_speakers and (table["speaker"] != "").any()
-        units = _speaker_units(table) if by_speaker else linked(table)
+        if not self.unseen_speakers:
+            return self._split(table, linked(table))
+        if not has_no_speakers(table):
+            split = self._split(table, _speaker_units(table))
+            held, speakers = table["speaker"].iloc[split.folds[0].test], table["speaker"].nunique()
+            return replace(split, words=f"one split, {held.nunique()} of {speakers} speakers held out")
+        # Groups of voices differ in size, so they are taken until the shares of the clips are reached.
+        voices = estimate_voices(table)
+        order = np.random.default_rng(self.seed).permutation(voices.max() + 1)
+        reached = np.bincount(voices)[order].cumsum()[:-1] / len(table)
+        if len(reached):
+            tested, rank = abs(reached - self.test).argmin(), order.argsort()[voices]
+            unused = max(tested, abs(reached - self.test - self.unused).argmin())
+            fold = Fold("1", np.flatnonzero(rank > unused), np.flatnonzero(rank <= tested))
+            if table["label"].iloc[fold.train].nunique() > 1:
+                return Split("holdout", _held_out(fold, table) + " by similar voices", [fold], by_voice=True)
+        return replace(self._split(table, linked(table, also=["alias"])), notes=[ONE_VOICE])
+
+    def _split(self, table: pd.DataFrame, units: np.ndarray) -> Split:
         # Units are shuffled, within their label where they have one, and cut at the wanted shares.
         labels = table["label"].groupby(units)
         strata = labels.first() if (labels.nunique() == 1).all() else labels.first().map(lambda _: "")
@@ -149,10 +187,25 @@ class Holdout(Protocol):
             raise UserError(
                 f"Too few separate recordings or speakers to hold any out: {counts(table['label'])}."
             )
-        share = f"{len(fold.test) / len(table):.0%} of the clips"
-        if by_speaker:
-            share = f"{table['speaker'].iloc[fold.test].nunique()} of {table['speaker'].nunique()} speakers"
-        return Split("holdout", f"one split, {share} held out", [fold])
+        return Split("holdout", _held_out(fold, table), [fold])
+
+
+def _held_out(fold: Fold, table: pd.DataFrame) -> str:
+    return f"one split, {len(fold.test) / len(table):.0%} of the clips held out"
+
+
+def _untrained(table: pd.DataFrame, split: Split) -> list[str]:
+    """A note for each label that is tested where it was not trained on."""
+    lacking: dict[str, dict[str, int]] = defaultdict(dict)
+    for fold in split.folds:
+        tested = table["label"].iloc[fold.test]
+        for label, clips in tested[~tested.isin(table["label"].iloc[fold.train])].value_counts().items():
+            lacking[str(label)][fold.name] = clips
+    return [
+        f"The label {label} has no training clips{f' in fold {a_few(list(folds))}' * (len(split.folds) > 1)}, "
+        f"so {sum(folds.values())} test clips cannot be got right, and count as wrong."
+        for label, folds in sorted(lacking.items())
+    ]
 
 
 def _speaker_units(table: pd.DataFrame) -> np.ndarray:
@@ -199,7 +252,8 @@ def _given_split(table: pd.DataFrame) -> Split | None:
         return None
     if len(given) == 2:
         raise UserError(
-            "The manifest has both split and fold. Leave one out, as in 'data.columns={fold:null}'."
+            "The manifest has both split and fold. Leave one out: add fold:null to data.columns, "
+            "as in 'data.columns={fold:null}'."
         )
     column, sides = given[0], table[given[0]]
     if len(missing := table["path"][sides == ""]):
@@ -227,7 +281,7 @@ def given_folds(
         train, test = sides[fold]
         if not test.any():
             raise UserError(f"Fold {fold} of {words} has no test clips here.")
-        copies = train & table["content"].isin(table["content"][test])
+        copies = train & table["copy_of"].isin(table["copy_of"][test])
         copies |= train & np.isin(np.arange(len(table)), pairs[:, test.to_numpy()[pairs].any(axis=0)])
         withheld += copies.sum()
         folds.append(Fold(fold, np.flatnonzero(train & ~copies), np.flatnonzero(test)))

@@ -1,5 +1,8 @@
 """One temperature, so that a saved model's probabilities mean what they say. It changes no prediction."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,3 +24,21 @@ def fit_temperature(scores: Tensor, labels: Tensor) -> float:
         confidence = (scores / middle.exp()).softmax(dim=1).amax(dim=1).mean()
         low, high = (middle, high) if confidence > accuracy else (low, middle)
     return middle.exp().item()
+
+
+def confidence_across_folds(
+    scores: Tensor, labels: Tensor, clips: np.ndarray, folds: Iterable[np.ndarray], judged: Tensor
+) -> np.ndarray | None:
+    """The confidence (..., rows) of `judged` (..., rows, classes), calibrated without each row's fold.
+
+    Temperatures are fitted on `scores` (rows, classes). `clips` (rows,) numbers each row's clip, and `folds`
+    lists each fold's rows. None if a fold has no other.
+    """
+    confidence = np.empty(judged.shape[:-1])
+    for own in folds:
+        others = np.flatnonzero(~np.isin(clips, clips[own]))  # a clip may be tested in several folds
+        if not len(others):
+            return None
+        temperature = fit_temperature(scores[others], labels[others])
+        confidence[..., own] = (judged[..., own, :] / temperature).softmax(dim=-1).amax(dim=-1).numpy()
+    return confidence

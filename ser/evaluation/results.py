@@ -7,7 +7,7 @@ from typing import Any
 from ser.errors import UserError
 
 RESULTS, PREDICTIONS, MODEL, REPORT = "results.json", "predictions.csv", "model.safetensors", "report.html"
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
 
 
 def read_results(path: Path) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,35 +16,43 @@ from torch import Tensor
 
 from ser.data.module import EmotionDataModule
 from ser.data.protocols import Fold
+from ser.evaluation.robustness import CLEAN
 from ser.experiment.job import Job
+from ser.frames import Value
+from ser.parts import Form, Head
 from ser.parts.description import is_ours
 from ser.pipeline.fitting import widen
 from ser.pipeline.trunk import Pipeline
-from ser.support.files import write_whole
 from ser.support.progress import track
+from ser.support.sealed import read_sealed, write_sealed
 from ser.support.threads import even_workers, side_by_side
 
 MOST_FOLDS_AT_ONCE = 6  # past this they wait for the interpreter's lock, and each holds a copy of its rows
-CHECKPOINTS = "checkpoints"
+CHECKPOINTS, RESULT = "checkpoints", "result"
 
 
 @dataclass(frozen=True)
 class FoldResult:
-    scores: dict[str, Tensor]  # head -> (test clips, all classes); -inf for a class that training lacked
+    """Scores are (test clips, all classes), with -inf for a class that training lacked."""
+
+    scores: dict[str, Tensor]  # by head, under the job's `test_distortion`
+    conditions: dict[str, Tensor]  # of the primary head: `CLEAN`, and under each of the job's `robustness`
     curves: dict[str, list[float]]
     chosen: dict[str, Any]
 
     def save(self, path: Path) -> None:
-        scores = {head: values.tolist() for head, values in self.scores.items()}
-        write_whole(path, json.dumps([scores, self.curves, self.chosen]).encode())
+        scores = [{name: s.tolist() for name, s in each.items()} for each in (self.scores, self.conditions)]
+        write_sealed(path, json.dumps([*scores, self.curves, self.chosen]).encode())
 
     @classmethod
     def load(cls, path: Path) -> "FoldResult | None":
-        try:
-            scores, curves, chosen = json.loads(path.read_bytes())
-        except (OSError, ValueError):
+        if (content := read_sealed(path)) is None:
             return None
-        return cls({head: torch.tensor(s, dtype=torch.float64) for head, s in scores.items()}, curves, chosen)
+        *lists, curves, chosen = json.loads(content)
+        scores, conditions = (
+            {name: torch.tensor(s, dtype=torch.float64) for name, s in each.items()} for each in lists
+        )
+        return cls(scores, conditions, curves, chosen)
 
 
 class CalledOff(Exception):
@@ -58,7 +67,7 @@ def cross_validate(
     places = {fold.name: work / f"fold_{number}" for number, fold in enumerate(folds)}
     results = {}
     for fold in folds[:-1]:
-        if (saved := job.ranks.from_first(FoldResult.load(places[fold.name] / "result.json"))) is not None:
+        if (saved := job.ranks.from_first(FoldResult.load(places[fold.name] / RESULT))) is not None:
             results[fold.name] = saved
             job.dashboard.log_curves(fold.name, saved.curves)
     pending = [fold for fold in folds if fold.name not in results]
@@ -78,7 +87,7 @@ def cross_validate(
             seed_everything(job.seed, verbose=False)
         result, pipeline = _fit(job, data, fold, places[fold.name] / CHECKPOINTS, on_step)
         if fold is not final and job.ranks.is_first:
-            result.save(places[fold.name] / "result.json")
+            result.save(places[fold.name] / RESULT)
             shutil.rmtree(places[fold.name] / CHECKPOINTS, ignore_errors=True)
         return result, pipeline
 
@@ -107,10 +116,19 @@ def _fit(
         on_step=on_step,
     )
     pipelines = method.fit(features, rows, list(method.heads) if len(fold.test) else [method.primary])
-    primary, scores = pipelines[method.primary], {}
-    if len(fold.test) and job.ranks.is_first:  # a sampler that divided the clips would repeat some
-        encoded = [primary.trunk(features) for features, _ in data.test_dataloader(fold)]
-        for name, pipeline in pipelines.items():
-            own = torch.cat([pipeline.head(batch[pipeline.head.takes]) for batch in encoded])
-            scores[name] = widen(own, rows.classes, data.classes).cpu()
-    return FoldResult(scores, rows.curves, rows.chosen), primary
+    primary = pipelines[method.primary]
+    if not len(fold.test) or not job.ranks.is_first:  # a sampler that divided the clips would repeat some
+        return FoldResult({}, {}, rows.curves, rows.chosen), primary
+
+    @cache
+    def encoded(condition: str | None) -> list[dict[Form, Value]]:
+        return [primary.trunk(features) for features, _ in data.test_dataloader(fold, condition)]
+
+    def scored(head: Head, condition: str | None) -> Tensor:
+        own = torch.cat([head(batch[head.takes]) for batch in encoded(condition)])
+        return widen(own, rows.classes, data.classes).cpu()
+
+    scores = {name: scored(pipeline.head, job.test_distortion) for name, pipeline in pipelines.items()}
+    conditions = {CLEAN: scored(primary.head, None) if job.test_distortion else scores[method.primary]}
+    conditions |= {name: scored(primary.head, name) for name in job.robustness}
+    return FoldResult(scores, conditions, rows.curves, rows.chosen), primary

@@ -1,5 +1,6 @@
 """A run's folder. `results.json` is written last, so a folder that has it holds a finished run."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,12 @@ from ser.errors import UserError
 from ser.evaluation.results import MODEL, PREDICTIONS, REPORT, RESULTS, read_results
 from ser.support.files import make_folder, write_whole
 from ser.support.progress import say
+
+OUTPUTS = {RESULTS, PREDICTIONS, MODEL, REPORT}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 class RunFolder:
@@ -39,11 +46,11 @@ class RunFolder:
 
     def finished(self) -> dict[str, Any] | None:
         """This run's results, if it has been done. Another run's folder is refused."""
-        outputs = {name for name in (RESULTS, PREDICTIONS, MODEL, REPORT) if (self.path / name).exists()}
+        outputs = {name for name in OUTPUTS if (self.path / name).exists()}
         if RESULTS in outputs:
             results = read_results(self.path / RESULTS)
             ours = results["id"] == self.id
-            if ours and len(outputs) == 4:
+            if ours and self._is_whole(results["files"], outputs):
                 shutil.rmtree(self.work, ignore_errors=True)  # if it was killed while clearing up
                 with suppress(OSError):
                     self.work.parent.rmdir()
@@ -52,20 +59,35 @@ class RunFolder:
             ours = self.work.is_dir() or not (outputs or any(self.work.parent.glob("*/*")))
         if not ours:
             raise UserError(
-                f"{self.path} holds another run: its settings or clips differ. "
+                f"{self.path} holds another run: its settings, clips or code differ. "
                 "Choose another output_dir, or set overwrite=true."
             )
         return None
 
+    def _is_whole(self, digests: Mapping[str, str], present: set[str]) -> bool:
+        """A damaged model is made again. A changed table or page may be its user's work, so it is refused."""
+        found = {name: _digest((self.path / name).read_bytes()) for name in present & digests.keys()}
+        changed = [name for name in found if found[name] != digests[name]]
+        if edited := [name for name in changed if name != MODEL]:
+            raise UserError(
+                f"{self.path / edited[0]} has changed since this run wrote it. "
+                "To do the run again, move that file away or set overwrite=true."
+            )
+        if changed:
+            say(f"{self.path / MODEL} is damaged, so the run is done again.")
+        return not changed and present == OUTPUTS
+
     def write(self, results: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
         """Whatever the folder held stays until all the new files are on the disk."""
+        results = {**results, "files": {name: _digest(content) for name, content in files.items()}}
         files = {
             **files,
             RESULTS: json.dumps(results, indent=1, ensure_ascii=False).encode(errors="backslashreplace"),
         }
         for name, content in files.items():
             write_whole(self.work / name, content)
-        (self.path / RESULTS).unlink(missing_ok=True)
+        for name in {RESULTS, *OUTPUTS - files.keys()}:
+            (self.path / name).unlink(missing_ok=True)
         for name in files:
             (self.work / name).replace(self.path / name)
         shutil.rmtree(self.work.parent)

@@ -18,13 +18,15 @@ from ser.support.ranks import Ranks
 @dataclass(frozen=True)
 class Job:
     data_name: str
+    source_name: str | None  # of a user's manifest or folder
     source: Source
     selection: Selection
     protocol: Protocol
     method_name: str
     method: Method
-    distortions: dict[str, Distortion]  # those that the method's `augment` and `test_distortion` name
+    distortions: dict[str, Distortion]  # those that the method's `augment` and the next two name
     test_distortion: str | None
+    robustness: list[str]
     seed: int
     device: torch.device
     ranks: Ranks

@@ -1,6 +1,7 @@
 """What a run's results and its model say about how they were made."""
 
 import platform
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -8,16 +9,38 @@ import pandas as pd
 import torch
 
 import ser
-from ser.audio.listening import is_telephone_band
 from ser.data.protocols import Split
-from ser.data.table import Clips, recordings
+from ser.data.table import Clips
 from ser.evaluation.results import RESULTS_VERSION
 from ser.experiment.job import Job
+from ser.parts import Part
 from ser.parts.description import describe, digest
-from ser.parts.digests import users_code
+from ser.parts.digests import our_code, resolved_settings, users_code
 
-LIBRARIES = ("torch", "torchaudio", "pytorch-lightning", "nnAudio", "numba", "numpy", "scikit-learn", "soxr")
-BAND_SAMPLE = 40  # clips that are listened to, to tell wide-band training data from telephone-band
+LIBRARIES = (
+    "torch",
+    "torchaudio",
+    "pytorch-lightning",
+    "nnAudio",
+    "numba",
+    "numpy",
+    "scikit-learn",
+    "soxr",
+    "silero-vad",
+)
+# What every run's scores pass through besides its parts.
+MACHINERY = [
+    f"ser.{name}"
+    for package, names in {
+        "data": ("extraction", "module", "links", "voices"),
+        "evaluation": ("calibration", "metrics", "predictions", "robustness"),
+        "experiment": ("crossvalidation", "runner", "saving"),
+        "parts": ("contracts",),
+        "pipeline": ("fitting", "method"),
+        "support": ("folds",),
+    }.items()
+    for name in (f"{package}.{each}" for each in names)
+]
 
 
 def record(job: Job, clips: Clips, split: Split) -> dict[str, Any]:
@@ -27,8 +50,11 @@ def record(job: Job, clips: Clips, split: Split) -> dict[str, Any]:
     links = [pd.factorize(table[column])[0].tolist() for column in ("group", "path")]
     clips_id = digest(table[["content", "label", "speaker", "gender"]].to_numpy().tolist(), links)
     folds = [(fold.name, fold.train.tolist(), fold.test.tolist()) for fold in split.folds]
+    inner = [pd.factorize(table[column])[0].tolist() for column in ("copy_of", "alias")]
     parts = [*job.method.features.values(), *job.method.fitted_parts(), *job.distortions.values()]
     own_code = sorted({each for part in parts for each in users_code(part) or ()})
+    code = _code(job)
+    used = our_code(job.distortions.values()), [resolved_settings(part, job.device) for part in parts]
     # A sample goes by the clips that it was drawn from, so that its seeds can be averaged.
     data_id = table["drawn_from"].dropna().iloc[0] if job.selection.sample else clips_id
     protocol = split.describe(table)
@@ -36,48 +62,48 @@ def record(job: Job, clips: Clips, split: Split) -> dict[str, Any]:
         protocol["description"] = f"{protocol['description']}; test clips distorted ({job.test_distortion})"
     return {
         "format_version": RESULTS_VERSION,
-        "id": digest(job.settings, describe(job.method.features), clips_id, folds, own_code)[:10],
+        "id": digest(
+            job.settings, describe(job.method.features), clips_id, folds, own_code, code, used, inner
+        )[:10],
         "method": job.method_name,
         "primary": job.method.primary,
         "protocol": protocol,
         "seed": job.seed,
         "data": {
             "id": digest(data_id, folds if split.name == "given" else None)[:10],
-            **_data(job, table),
+            **describe_data(job, table),
             "notes": clips.notes,
             "skipped": clips.bad,
         },
         "settings": job.settings,
         "code": own_code,
+        "code_by_part": code,
         "device": torch.cuda.get_device_name(job.device) if job.device.type == "cuda" else "cpu",
         "versions": {"ser": ser.__version__, "python": platform.python_version()}
         | {library: version(library) for library in LIBRARIES},
     }
 
 
-def model_info(
-    job: Job, results: dict[str, Any], trained_on: pd.DataFrame, temperature: float
-) -> dict[str, Any]:
-    scores = results["heads"][results["primary"]]
-    # Sorted by digest, the first clips are a random sample.
-    narrow = [is_telephone_band(clip.read().wave()) for clip in recordings(trained_on.head(BAND_SAMPLE))]
+def _code(job: Job) -> dict[str, Any]:
+    """Digests of the code that makes the scores: what the heads share, and each head's own."""
+
+    def of(parts: list[Part], also: Sequence[str] = ()) -> str:
+        return digest([users_code(part) for part in parts], our_code(parts, also))[:12]
+
+    methods = [job.method, *(method for _, method in getattr(job.method, "candidates", ()))]
+    shared = [*job.method.features.values(), *(method.trunk for method in methods)]
+    copies = [job.distortions[name] for name in job.method.augment]
+    tested_with = [job.distortions[job.test_distortion]] if job.test_distortion else []
     return {
-        "labels": sorted(set(trained_on["label"])),
-        "method": job.method_name,
-        "head": results["primary"],
-        "data": _data(job, trained_on) | {"name": job.protocol.training_data(job.data_name)},
-        "protocol": results["protocol"],
-        "scores": {key: scores[key] for key in ("uar", "accuracy", "uar_fold_mean")},
-        "temperature": temperature,
-        "wide_band": sum(narrow) < len(narrow) / 4,
-        "run": results["id"],
-        "versions": results["versions"],
+        "trunk": of([*shared, *copies, *tested_with], MACHINERY),
+        "heads": {name: of([method.heads[name] for method in methods]) for name in job.method.heads},
     }
 
 
-def _data(job: Job, table: pd.DataFrame) -> dict[str, Any]:
+def describe_data(job: Job, table: pd.DataFrame) -> dict[str, Any]:
     return {
         "name": job.data_name,
+        **({"source": job.source_name} if job.source_name else {}),
         "synthetic": job.source.synthetic,
         "clips": len(table),
         "speakers": len(set(table["speaker"]) - {""}),

@@ -14,11 +14,12 @@ import torch
 from ser.data.extraction import cacheable, extract
 from ser.data.preparation import prepare
 from ser.data.protocols import Fold, Split
+from ser.errors import UserError
 from ser.evaluation.results import MODEL, PREDICTIONS, REPORT
 from ser.experiment import provenance
 from ser.experiment.folder import RunFolder
 from ser.experiment.job import Job
-from ser.inference import modelfile
+from ser.experiment.saving import Unloadable, model_bytes
 from ser.parts import Head
 from ser.parts.digests import users_code
 from ser.pipeline.trunk import Pipeline
@@ -96,8 +97,8 @@ def _cross_validate(
     from ser.experiment.crossvalidation import cross_validate
 
     augment = {name: job.distortions[name] for name in job.method.augment}
-    tested_with = job.distortions[job.test_distortion] if job.test_distortion else None
-    data = EmotionDataModule(table, split.folds, job.method.features, augment, tested_with, job.device)
+    conditions = {name: job.distortions[name] for name in (job.test_distortion, *job.robustness) if name}
+    data = EmotionDataModule(table, split.folds, job.method.features, augment, conditions, job.device)
     data.setup()
     # With one split the scored model is the saved one. Otherwise it is refitted on all clips.
     final = (
@@ -112,6 +113,7 @@ def _train(
     from ser.evaluation.calibration import fit_temperature
     from ser.evaluation.metrics import score_heads
     from ser.evaluation.predictions import as_csv, prediction_table
+    from ser.evaluation.robustness import CLEAN, robustness
     from ser.reports.finished import FinishedRun
     from ser.reports.report import render
 
@@ -128,10 +130,14 @@ def _train(
     chosen = {name: result.chosen for name, result in fitted.items() if result.chosen}
     results = {"heads": score_heads(predictions), **record, "chosen": chosen}
 
-    held_out = torch.cat([fitted[fold.name].scores[job.method.primary] for fold in split.folds])
-    labels = data.labels.cpu()[np.concatenate([fold.test for fold in split.folds])]
-    trained_on = table.iloc[final.train]
-    info = provenance.model_info(job, results, trained_on, fit_temperature(held_out, labels))
+    tests = [torch.tensor(fold.test) for fold in split.folds]
+    labels = data.labels.cpu()[torch.cat(tests)]
+    held_out = {
+        name: torch.cat([fitted[fold.name].conditions[name] for fold in split.folds])
+        for name in (CLEAN, *job.robustness)
+    }
+    if job.robustness:
+        results["robustness"] = robustness(held_out, labels, tests)
     finished = FinishedRun(
         results,
         predictions.assign(gender=table["gender"].loc[predictions.index].to_numpy()),
@@ -140,8 +146,22 @@ def _train(
         job.method.features,
         data.values,
     )
-    model = modelfile.to_bytes(pipeline, info, set(trained_on["content"]))
-    folder.write(results, {PREDICTIONS: as_csv(predictions), MODEL: model, REPORT: render(finished)})
+    files = {PREDICTIONS: as_csv(predictions), REPORT: render(finished)}
+    augment = fitted[final.name].chosen.get("augment", job.method.augment) or ()
+    temperature = fit_temperature(held_out[CLEAN], labels)
+    try:
+        files[MODEL] = model_bytes(
+            job,
+            results,
+            pipeline,
+            table.iloc[final.train],
+            [augment] if isinstance(augment, str) else augment,
+            temperature,
+        )
+    except Unloadable as error:
+        folder.write(results, files)
+        raise UserError(f"{error} The scores are in {folder.path}.") from None
+    folder.write(results, files)
     job.dashboard.log_results(finished, folder.path / MODEL)
     return results
 

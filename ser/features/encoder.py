@@ -3,7 +3,7 @@
 import math
 import threading
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from ser.errors import UserError, unknown
 from ser.features.batches import SILENCE, Lengths, checked_lengths
 from ser.features.encoder_files import Checkpoint
 from ser.features.encoder_networks import NETWORKS, Config, Network, Weights
+from ser.features.speech import detected_speech
 from ser.parts import Feature
 from ser.support.settings import Count, Positive
 
@@ -27,8 +28,9 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
     """(clips, samples) -> (clips, layers, 2 * width): each layer's mean over time, then its deviation.
 
     `encoder` is a hub name or a folder. Without a `revision` it takes the one that `pinned` has for that
-    name, or else the newest. `layers` count from 1, and None is all. Ends more than `trim` dB under the
-    loudest part are cut off. It runs on the device of its input, but is untested on a GPU.
+    name, or else the newest. `layers` count from 1, and None is all. With `detect` it hears the detected
+    speech alone, and ends more than `trim` dB under the loudest part are cut off. It runs on the device of
+    its input, but is untested on a GPU.
     """
 
     gives = "map"
@@ -41,6 +43,7 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
         trim: Positive | None = 35.0,
         precision: Literal["auto", "float32", "bfloat16"] = "auto",
         pinned: dict[str, str] | None = None,
+        detect: bool = False,
     ) -> None:
         super().__init__()
         if layers is not None and (not layers or list(layers) != sorted(set(layers))):
@@ -51,19 +54,23 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
             "revision": self.checkpoint.revision,
             "pinned": None,
         }
-        self.layers, self.trim, self.precision = layers, trim, precision
+        self.layers, self.trim, self.precision, self.detect = layers, trim, precision, detect
 
     def fetch(self) -> None:
         """Download what `forward` needs, so that it then works offline."""
         _architecture(self.checkpoint)
         self.checkpoint.tensors()
 
+    def resolved(self, device: torch.device) -> dict[str, Any]:
+        fastest = "bfloat16" if has_bfloat16(device) else "float32"
+        return {"precision": fastest if self.precision == "auto" else self.precision}
+
     def network(self, device: torch.device) -> Network:
         """Shared, and not a submodule: the weights are neither copied for each fold nor saved."""
-        reduced = self.precision == "bfloat16" or (self.precision == "auto" and has_bfloat16(device))
+        dtype = getattr(torch, self.resolved(device)["precision"])
         depth = self.layers[-1] if self.layers else None
         with _loading:
-            return _load(self.checkpoint, depth, torch.bfloat16 if reduced else torch.float32, device)
+            return _load(self.checkpoint, depth, dtype, device)
 
     @torch.no_grad()
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
@@ -71,10 +78,9 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
         network = self.network(waves.device)
         # One at a time, on a GPU too, so that not even rounding depends on the batch.
         with torch.autocast(waves.device.type, enabled=False):
-            clips = (
-                prepare(wave[:count].float(), self.trim) for wave, count in zip(waves, counts, strict=True)
-            )
-            return torch.stack([self._encode(network, clip) for clip in clips])
+            clips = [wave[:count].float() for wave, count in zip(waves, counts, strict=True)]
+            spoken = map(detected_speech, clips) if self.detect else clips
+            return torch.stack([self._encode(network, prepare(clip, self.trim)) for clip in spoken])
 
     def _encode(self, network: Network, wave: Tensor) -> Tensor:
         """(samples,) -> (layers, 2 * width). A clip too long for the network is heard in equal parts."""

@@ -2,23 +2,34 @@
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from ser.features.batches import Lengths, checked_lengths, standardise
+from ser.audio.speech import find_speech
+from ser.features.batches import Lengths, check_finite, checked_lengths, standardise
 from ser.features.framing import Framing, within
 from ser.frames import Value
 from ser.parts import Feature
 from ser.support.settings import Positive
 
 
+def detected_speech(wave: Tensor) -> Tensor:
+    """(samples,) -> without what surrounds the speech, and with long pauses shortened."""
+    samples = wave.detach().float().cpu().numpy()
+    check_finite(samples.sum(dtype=float))
+    return wave[torch.from_numpy(find_speech(samples).samples(len(wave))).to(wave.device)]
+
+
 class Trimmed(Feature, kind="trimmed"):
     """`feature` of a clip from its first to its last frame within `silence_db` of the loudest.
 
-    That part is brought to zero mean and unit variance. Pauses inside it stay.
+    With `detect`, the clip is first cut to its detected speech. What is left is brought to zero mean and
+    unit variance.
     """
 
-    def __init__(self, feature: Feature, silence_db: Positive = 40) -> None:
+    def __init__(self, feature: Feature, silence_db: Positive = 40, detect: bool = False) -> None:
         super().__init__()
         self.feature, self.gives, self.silence_db = feature, feature.gives, silence_db
+        self.detect = detect
         self.framing = Framing(frame_ms=30, hop_ms=10)
 
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Value:
@@ -27,7 +38,11 @@ class Trimmed(Feature, kind="trimmed"):
 
     def trim(self, waves: Tensor, lengths: Lengths = None) -> tuple[Tensor, Tensor]:
         """(clips, samples) -> the speech (clips, fewer samples), padded with zeros, and its lengths."""
-        own = torch.tensor(checked_lengths(waves, lengths), device=waves.device)
+        counts = checked_lengths(waves, lengths)
+        if self.detect:
+            clips = [detected_speech(wave[:count]) for wave, count in zip(waves, counts, strict=True)]
+            waves, counts = pad_sequence(clips, batch_first=True), list(map(len, clips))
+        own = torch.tensor(counts, device=waves.device)
         power = self.framing.power(standardise(waves.detach(), own), own)
         loud, clips = within(power, self.silence_db), power.clips
         onsets = (torch.arange(len(clips), device=waves.device) - power.starts[clips]) * self.framing.hop

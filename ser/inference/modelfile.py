@@ -7,21 +7,31 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import safetensors
 
 from ser.errors import UserError
 
 if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor
+
     from ser.pipeline.trunk import Pipeline
 
-FORMAT_VERSION = 1
-PIPELINE, TRAINED_ON = "pipeline.", "trained_on"
+FORMAT_VERSION = 2
+PIPELINE, TRAINED_ON, PRINTS, PRINT_LENGTHS = "pipeline.", "trained_on", "fingerprints", "fingerprint_lengths"
 
 
-def to_bytes(pipeline: "Pipeline", info: Mapping[str, Any], trained_on: Collection[str]) -> bytes:
-    """`trained_on` holds the content digests of the training clips."""
+class TrainingClips(NamedTuple):
+    """What recognises a model's training clips. Version 1 has no fingerprints."""
+
+    contents: set[str]
+    fingerprints: list["np.ndarray"]
+
+
+def to_bytes(pipeline: "Pipeline", info: Mapping[str, Any], trained_on: TrainingClips) -> bytes:
+    import numpy as np
     import torch
     from safetensors.torch import save
 
@@ -30,30 +40,41 @@ def to_bytes(pipeline: "Pipeline", info: Mapping[str, Any], trained_on: Collecti
     state = pipeline.state_dict(prefix=PIPELINE)
     tensors = {name: t.cpu().clone(memory_format=torch.contiguous_format) for name, t in state.items()}
     tensors[TRAINED_ON] = torch.tensor(
-        [list(bytes.fromhex(c)) for c in sorted(trained_on)], dtype=torch.uint8
+        [list(bytes.fromhex(c)) for c in sorted(trained_on.contents)], dtype=torch.uint8
     )
+    tensors[PRINTS] = torch.from_numpy(np.concatenate(trained_on.fingerprints))
+    tensors[PRINT_LENGTHS] = torch.tensor(list(map(len, trained_on.fingerprints)), dtype=torch.int32)
     header = json.dumps({"pipeline": describe(pipeline), "info": info})
     checksum = _checksum(header, safetensors.deserialize(save(tensors)))
     metadata = {"format_version": str(FORMAT_VERSION), "ser": header, "sha256": checksum}
     return save(tensors, metadata)
 
 
-def read(path: Path, allow: Collection[str] = ()) -> tuple["Pipeline", dict[str, Any], set[str]]:
+def read(path: Path, allow: Collection[str] = ()) -> tuple["Pipeline", dict[str, Any], TrainingClips]:
     """The arguments that `to_bytes` was given."""
+    import numpy as np
     from safetensors.torch import load
 
-    from ser.parts.description import rebuild
-
     header, content = _open(path)
-    # Copied into torch's own memory, whose alignment can decide how a sum is rounded.
-    tensors = {name: tensor.clone() for name, tensor in load(content).items()}
+    tensors = load(content)
     try:
-        pipeline = rebuild(header["pipeline"], allow)
-        pipeline.load_state_dict({n.removeprefix(PIPELINE): t for n, t in tensors.items() if n != TRAINED_ON})
+        pipeline = restore(header["pipeline"], tensors, allow)
     except (UserError, RuntimeError) as error:
         raise UserError(f"Cannot load {path}. {error}") from None
-    trained_on = {row.tobytes().hex() for row in tensors[TRAINED_ON].numpy()}
-    return pipeline.eval(), header["info"], trained_on
+    contents, prints = {row.tobytes().hex() for row in tensors[TRAINED_ON].numpy()}, []
+    if PRINTS in tensors:
+        prints = np.split(tensors[PRINTS].numpy(), tensors[PRINT_LENGTHS].numpy().cumsum()[:-1])
+    return pipeline, header["info"], TrainingClips(contents, prints)
+
+
+def restore(description: Any, tensors: Mapping[str, "Tensor"], allow: Collection[str]) -> "Pipeline":
+    from ser.parts.description import rebuild
+
+    pipeline = rebuild(description, allow)
+    # Copied into torch's own memory, whose alignment can decide how a sum is rounded.
+    state = {n.removeprefix(PIPELINE): t.clone() for n, t in tensors.items() if n.startswith(PIPELINE)}
+    pipeline.load_state_dict(state)
+    return pipeline.eval()
 
 
 def read_info(path: Path) -> dict[str, Any]:
@@ -81,7 +102,10 @@ def _open(path: Path) -> tuple[dict[str, Any], bytes]:
         )
     if metadata.get("sha256") != _checksum(metadata["ser"], tensors):
         raise UserError(f"{path} is damaged: its checksum is wrong. Copy it again.")
-    return json.loads(metadata["ser"]), content
+    header = json.loads(metadata["ser"])
+    if version == "1":
+        header["info"] |= {"needs_speech": not header["info"]["data"]["synthetic"], "telephone_band": False}
+    return header, content
 
 
 def _checksum(header: str, tensors: list[tuple[str, dict[str, Any]]]) -> str:

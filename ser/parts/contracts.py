@@ -125,6 +125,10 @@ class Part(Configured, nn.Module):
         for name, tensor in tensors.items():
             self.register_buffer(name, tensor.detach())
 
+    def resolved(self, device: torch.device) -> dict[str, Any]:
+        """What settings such as "auto" come to on `device`. Caches and run ids go by these."""
+        return {}
+
     def build(self) -> None:
         """Create the submodules whose shapes follow from kept tensors. Loading calls it, as `fit` should."""
 

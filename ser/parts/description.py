@@ -20,12 +20,16 @@ def is_ours(cls: type) -> bool:
     return cls.__module__.startswith("ser.")
 
 
+def import_path(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
 def describe(value: Any) -> Any:
     """JSON from which `rebuild` makes an unfitted copy. Our parts go by kind, a user's by import path."""
     if isinstance(value, Configured):
         cls = type(value)
         kind = getattr(cls, "kind", None) if is_ours(cls) else None
-        name = {"$kind": kind} if kind else {"$class": f"{cls.__module__}.{cls.__qualname__}"}
+        name = {"$kind": kind} if kind else {"$class": import_path(cls)}
         return name | describe(value.settings)
     if isinstance(value, dict):
         return {str(key): describe(item) for key, item in value.items()}

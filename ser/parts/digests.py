@@ -4,24 +4,34 @@ import hashlib
 import inspect
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from ser.audio.recording import Sound
 from ser.parts.contracts import Part
 from ser.parts.description import PACKAGE, describe, digest, is_ours
 
-# Imported by features, but no value depends on them.
+# Imported by parts, but no feature's value depends on them.
 PLUMBING = {
     "ser.errors",
     "ser.parts",
+    "ser.parts.contracts",
     *(f"ser.support.{name}" for name in ("devices", "files", "progress", "settings", "threads")),
 }
 
 
 def users_code(part: Part) -> list[str] | None:
     """Digests of the packages that a user's own classes in `part` come from. None if one has no file."""
+    roots = _users_roots({cls for module in part.modules() for cls in type(module).__mro__})
+    return None if roots is None else sorted(map(_code_digest, roots))
+
+
+def _users_roots(classes: set[type]) -> set[Path] | None:
     roots = set()
-    for cls in {cls for module in part.modules() for cls in type(module).__mro__}:
+    for cls in classes:
         package = cls.__module__.partition(".")[0]
         if package in ("ser", "torch", "torchaudio", "nnAudio") or package in sys.stdlib_module_names:
             continue
@@ -32,19 +42,32 @@ def users_code(part: Part) -> list[str] | None:
             roots |= set(Path(str(module.__file__)).parent.glob("*.py"))
         else:
             return None
-    return sorted(map(_code_digest, roots))
+    return roots
 
 
-def feature_digest(feature: Part) -> str | None:
+def our_code(parts: Iterable[Part], also: Iterable[str] = ()) -> str:
+    """A digest of the modules of `ser` that `parts` use, and of the modules `also` without their imports."""
+    classes = {cls for part in parts for module in part.modules() for cls in type(module).__mro__}
+    # A user's class may call any of our modules that its file imports.
+    used = {cls.__module__ for cls in classes if is_ours(cls)}
+    for root in _users_roots(classes) or ():
+        used.update(*(_imports(file) for file in _python_files(root)))
+    files = {*_with_imports(used), *map(_source_file, also)}
+    return digest([_code_digest(file) for file in sorted(files)])
+
+
+def resolved_settings(part: Part, device: torch.device) -> list[dict[str, Any]]:
+    found = (module.resolved(device) for module in part.modules() if isinstance(module, Part))
+    return [settings for settings in found if settings]
+
+
+def feature_digest(feature: Part, device: torch.device) -> str | None:
     """Changes with the feature's settings, tensors or code. None where the code cannot be read."""
     if (own := users_code(feature)) is None:
         return None
     tensors = [hashlib.sha256(t.cpu().numpy().tobytes()).hexdigest() for t in feature.state_dict().values()]
-    classes = {cls for module in feature.modules() for cls in type(module).__mro__}
-    # A user's class may call any of our modules.
-    ours = _with_imports({cls.__module__ for cls in classes if is_ours(cls)}) if not own else [PACKAGE]
-    resampling = inspect.getsource(Sound.wave)
-    return digest(describe(feature), tensors, own, resampling, [_code_digest(path) for path in ours])
+    settings = describe(feature), resolved_settings(feature, device)
+    return digest(settings, tensors, own, inspect.getsource(Sound.wave), our_code([feature]))
 
 
 def _with_imports(modules: set[str]) -> list[Path]:
@@ -52,13 +75,28 @@ def _with_imports(modules: set[str]) -> list[Path]:
     files: dict[str, Path] = {}
     while pending := modules - files.keys() - PLUMBING:
         for name in pending:
-            files[name] = PACKAGE.parent.joinpath(*name.split(".")).with_suffix(".py")
-            source = files[name].read_text("utf-8") if files[name].exists() else ""
-            for package, names in re.findall(r"from (ser\.[\w.]+) import (\([^)]*|.*)", source):
-                modules |= {package, *(f"{package}.{each}" for each in re.findall(r"\w+", names))}
-    return sorted(path for path in files.values() if path.exists())
+            files[name] = _source_file(name)
+            modules |= _imports(files[name]) if files[name].exists() else set()
+    return [path for path in files.values() if path.exists()]
+
+
+def _source_file(module: str) -> Path:
+    path = PACKAGE.parent.joinpath(*module.split("."))
+    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+
+
+def _imports(file: Path) -> set[str]:
+    """The modules of `ser` that a file names, among other dotted names."""
+    source = file.read_text("utf-8", "replace")
+    found = set(re.findall(r"import (ser\.[\w.]+)", source))
+    for package, names in re.findall(r"from (ser\.[\w.]+) import (\([^)]*|.*)", source):
+        found |= {package, *(f"{package}.{each}" for each in re.findall(r"\w+", names))}
+    return found
+
+
+def _python_files(root: Path) -> list[Path]:
+    return sorted(root.rglob("*.py")) if root.is_dir() else [root]
 
 
 def _code_digest(root: Path) -> str:
-    files = sorted(root.rglob("*.py")) if root.is_dir() else [root]
-    return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
+    return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in _python_files(root)])

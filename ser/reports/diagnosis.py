@@ -8,7 +8,7 @@ import torch
 from torchmetrics.functional import classification as tm
 
 from ser.evaluation import statistics
-from ser.evaluation.calibration import fit_temperature
+from ser.evaluation.calibration import confidence_across_folds
 from ser.evaluation.predictions import clip_names
 from ser.reports.summary import METRICS, headline, is_fold_mean
 from ser.reports.variants import Results
@@ -139,15 +139,8 @@ def _thinned(x: torch.Tensor, y: torch.Tensor) -> list[list[float]]:
 def _calibrated(rows: pd.DataFrame, labels: list[str], probabilities: torch.Tensor) -> np.ndarray | None:
     """Each row's confidence at a temperature that was fitted without its fold. None if there is no other."""
     scores, true = probabilities.log(), torch.tensor(pd.Index(labels).get_indexer(rows["label"]))
-    clips = pd.factorize(clip_names(rows))[0]
-    confidence = np.empty(len(rows))
-    for own in rows.groupby("fold").indices.values():
-        others = np.flatnonzero(~np.isin(clips, clips[own]))  # a clip may be tested in several folds
-        if not len(others):
-            return None
-        temperature = fit_temperature(scores[others], true[others])
-        confidence[own] = (scores[own] / temperature).softmax(dim=1).amax(dim=1).numpy()
-    return confidence
+    clips, folds = pd.factorize(clip_names(rows))[0], rows.groupby("fold").indices.values()
+    return confidence_across_folds(scores, true, clips, folds, scores)
 
 
 def _reliability(kind: str, confidence: np.ndarray, right: pd.Series) -> pd.DataFrame:

@@ -1,15 +1,14 @@
 """The state of a long training between epochs, from which a killed run goes on exactly."""
 
 import io
-import pickle
 import time
 from typing import Any
 
 import torch
 
 from ser.parts import TrainingRows
-from ser.support.files import write_whole
 from ser.support.ranks import Ranks
+from ser.support.sealed import read_sealed, write_sealed
 
 
 class Checkpoint:
@@ -25,12 +24,8 @@ class Checkpoint:
 
     def load(self) -> dict[str, Any] | None:
         """None if there is none, or if it is damaged."""
-        state = None
-        if self.path and self.path.is_file():
-            try:
-                state = torch.load(self.path, map_location="cpu", weights_only=True)
-            except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):
-                state = None
+        content = self.path and read_sealed(self.path)
+        state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True) if content else None
         return self.ranks.from_first(state)
 
     def is_due(self, finished: bool) -> bool:
@@ -42,5 +37,5 @@ class Checkpoint:
     def save(self, state: dict[str, Any]) -> None:
         assert self.path is not None
         torch.save(state, content := io.BytesIO())
-        write_whole(self.path, content.getvalue())
+        write_sealed(self.path, content.getvalue())
         self.last_saved = time.monotonic()
