@@ -7,6 +7,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from ser.audio.paths import leads_back, why_unreadable
 from ser.audio.recording import Recording
 from ser.errors import UserError
 from ser.support.files import user_path
@@ -15,8 +16,11 @@ SUFFIXES = frozenset(
     {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".mp4", ".aac", ".webm"}
     | {".aif", ".aiff", ".au", ".caf", ".amr", ".3gp", ".wma"}
     | {".weba", ".mka", ".mov", ".m4b", ".3gpp", ".3ga", ".awb", ".aifc", ".w64", ".rf64", ".sph", ".gsm"}
+    | {".mp2", ".mpga", ".m4r", ".ac3", ".eac3", ".dts", ".spx", ".wv", ".ape", ".tta", ".bwf", ".snd"}
+    | {".mkv", ".m4v", ".wmv", ".asf", ".avi", ".flv", ".f4v", ".ogv", ".3g2", ".mxf"}
+    | {".mts", ".m2ts", ".m2t", ".ts", ".mpg", ".mpeg", ".vob"}
 )
-LITTER = ("__MACOSX", "$RECYCLE.BIN", "@eaDir")
+LITTER = ("__MACOSX", "$RECYCLE.BIN", "@eaDir", "lost+found", "System Volume Information")
 
 
 def named_recordings(inputs: Any, channel: int | None = None) -> Iterator[tuple[str, Recording]]:
@@ -37,7 +41,9 @@ def named_recordings(inputs: Any, channel: int | None = None) -> Iterator[tuple[
             )
         else:
             path = user_path(item)
-            files = find_audio(path) if path.is_dir() else iter(())
+            # What cannot be searched gets a row too, which says why.
+            found = _walk(path) if os.path.isdir(path) else ()  # noqa: PTH112
+            files = (file for file, error in found if error or file.suffix.lower() in SUFFIXES)
             if (first := next(files, None)) is None:
                 yield os.fspath(item), Recording(path, channel)
             else:
@@ -50,17 +56,32 @@ def find_audio(root: Path) -> Iterator[Path]:
 
 
 def find_files(root: Path) -> Iterator[Path]:
-    return _walk(root, frozenset())
+    """Stops at a folder that cannot be searched, as its files would be missed."""
+    for path, error in _walk(root):
+        if error is None:
+            yield path
+        elif not isinstance(error, IsADirectoryError):  # a link to a parent hides nothing
+            raise UserError(f"{path} {why_unreadable(path, error)}")
 
 
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # a link back to a parent
+def _walk(folder: Path) -> Iterator[tuple[Path, OSError | None]]:
+    """Each file, and each folder that cannot be searched with the reason."""
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        yield folder, error
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    for entry in entries:
         if entry.name.startswith(".") or entry.name in LITTER:
             continue
         path = folder / entry.name
-        if entry.is_dir():
-            yield from _walk(path, above | {real})
+        if not entry.is_symlink():
+            is_folder = entry.is_dir()
+        else:  # a broken link without a suffix is likely to have been a folder
+            is_folder = os.path.isdir(path) or not (path.suffix or os.path.exists(path))  # noqa: PTH110, PTH112
+        if not is_folder:
+            yield path, None
+        elif leads_back(path):
+            yield path, IsADirectoryError()
         else:
-            yield path
+            yield from _walk(path)

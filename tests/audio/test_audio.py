@@ -77,7 +77,7 @@ def test_ffmpeg_formats(tmp_path, name, codec, rate, container):
 def test_truncation_is_noticed(tmp_path, name, codec, kept):
     path = encode(tmp_path / name, chord(48_000, 5), 48_000, codec)
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
-    with pytest.raises(BadAudio, match=r"truncated|cannot be decoded"):
+    with pytest.raises(BadAudio, match="truncated"):
         Recording(path).read()
 
 
