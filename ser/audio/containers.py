@@ -4,11 +4,13 @@ import os
 import re
 import struct
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import BinaryIO, Literal, NamedTuple
 
 # A program that writes to a pipe cannot go back to its header, and leaves about 2 or 4 GiB there.
 UNKNOWN_SIZE = 0x7F000000
 SLACK_BYTES = 128  # some programs count the header into the data's size
+ID3V1_BYTES = 128
 ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
@@ -16,7 +18,7 @@ class Framing(NamedTuple):
     truncated: bool = False
     plain: bool = True  # libsndfile may be asked
     overruns: bool = False  # a WAV's audio goes on past the size in its header
-    links: tuple[int, ...] = ()  # the offsets of a chained Ogg's streams
+    spans: tuple[tuple[int, int], ...] = ()  # of bytes, for FFmpeg to open in turn instead of the whole
 
 
 def framing(file: BinaryIO) -> Framing:
@@ -47,7 +49,10 @@ def framing(file: BinaryIO) -> Framing:
         case b"fLaC":
             # A piece copied from a FLAC keeps its frames' numbers, and libsndfile makes up the earlier ones.
             first_frame = _flac_metadata_end(file, start + 4)
-            return Framing(first_frame > size, plain=_read(file, first_frame + 4, 1) == b"\0")
+            plain = _read(file, first_frame + 4, 1) == b"\0"
+            # FFmpeg 7 counts a closing tag into the last frame's checksum.
+            tagged = _read(file, max(0, size - ID3V1_BYTES), 3) == b"TAG"
+            return Framing(first_frame > size, plain, spans=((0, size - ID3V1_BYTES),) if tagged else ())
         case b"OggS":
             return _ogg(file, start, size)
         case b"\x1aE\xdf\xa3":
@@ -125,4 +130,7 @@ def _ogg(file: BinaryIO, offset: int, size: int) -> Framing:
             links.append(offset)
         offset, was_first = offset + 27 + page[26] + sum(page[27 : 27 + page[26]]), is_first
     truncated = offset > size or (bool(page) and b"OggS".startswith(page[:4]))
-    return Framing(truncated, plain=len(links) < 2, links=tuple(links) if len(links) > 1 else ())
+    if len(links) < 2:
+        return Framing(truncated)
+    # libsndfile stops after one link, and FFmpeg at a change of rate or channels.
+    return Framing(truncated, plain=False, spans=tuple(pairwise([*links, size])))

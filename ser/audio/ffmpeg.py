@@ -1,7 +1,7 @@
 """The sound of any audio or video file, through PyAV."""
 
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -31,17 +31,16 @@ DAMAGED = "is truncated or damaged"
 
 
 def with_ffmpeg(path: Path, start: float, found: Framing, form: Form | None) -> Iterator[Block]:
-    # FFmpeg cannot follow an Ogg chain through a change of rate or channels, so each link is opened alone.
-    links = [f"subfile,,start,{a},end,{b},,:file:{path}" for a, b in pairwise((*found.links, 0))]
-    address, origin = f"file:{path}", None
+    whole, origin = f"file:{path}", None
+    addresses = [f"subfile,,start,{first},end,{end},,:{whole}" for first, end in found.spans] or [whole]
     try:
-        if start > 2 * RUN_UP_SECONDS and not links:
-            with _open(address, found) as container:
+        if start > 2 * RUN_UP_SECONDS and len(addresses) == 1:
+            with _open(addresses[0], found) as container:
                 track = _sound_track(container)
                 if (first := next(_frames(track, container.demux(track)), None)) is None:
                     return
                 origin, form = _origin(track, first), form or (first.sample_rate, first.layout.nb_channels)
-        parts = (_blocks(each, found, start, origin) for each in links or [address])
+        parts = (_blocks(each, found, start, origin) for each in addresses)
         yield from uniform(chain.from_iterable(parts), form)
     except BadAudio:
         raise
@@ -50,8 +49,9 @@ def with_ffmpeg(path: Path, start: float, found: Framing, form: Form | None) -> 
 
 
 def _open(address: str, found: Framing) -> "av.container.InputContainer":
-    options = {"format_whitelist": FORMATS, "ignore_length": str(int(found.overruns))}
-    return av.open(address, options=options, **LENIENT)
+    options = {"format_whitelist": FORMATS} | ({"ignore_length": "1"} if found.overruns else {})
+    # As plain `options`, they crash PyAV 14 on formats without a list of streams, such as FLV.
+    return av.open(address, container_options=options, **LENIENT)
 
 
 def _sound_track(container: "av.container.InputContainer") -> av.AudioStream:
@@ -108,7 +108,7 @@ def _packets(
             container.seek(int(skip_to / track.time_base), stream=track)
         try:
             yield from container.demux(track)
-        except av.InvalidDataError:
+        except av.FFmpegError:
             raise BadAudio(DAMAGED) from None
         return
     shift, expected = 0, None
