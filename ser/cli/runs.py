@@ -2,29 +2,31 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
-from ser.errors import UserError, unknown
+from ser.errors import UserError
 from ser.evaluation.predictions import read_predictions
 from ser.evaluation.results import MODEL, PREDICTIONS, RESULTS, read_results
 from ser.reports import evidence, tables
 from ser.reports.compare import as_csv, as_text
-from ser.reports.comparison_report import render_comparison
+from ser.reports.comparison_report import SIGNATURE, render_comparison
 from ser.reports.rankings import Ranking, rank
-from ser.support.files import write_whole
+from ser.support.files import refuse_anothers, write_whole
 from ser.support.progress import say
 
 REPORT = "comparison.html"
+ELSEWHERE = "Choose another place with --report, or give --no-report."
 LAYOUTS = {"terminal": tables.as_terminal, "markdown": tables.as_markdown, "latex": tables.as_latex}
 
 
 def compare(arguments: Namespace) -> int:
     metric, baseline = arguments.metric, arguments.baseline
+    report = arguments.report or next((path for path in arguments.runs if path.is_dir()), Path()) / REPORT
+    if not arguments.no_report:
+        refuse_anothers(report, SIGNATURE, ELSEWHERE)
     rankings = _read(arguments.runs)
-    names = {row.name for ranking in rankings for row in ranking.rows}
-    if baseline and not any(evidence.is_baseline(row, baseline) for each in rankings for row in each.rows):
-        raise unknown("baseline", baseline, names)
+    baseline = baseline and evidence.full_name(baseline, [row for each in rankings for row in each.rows])
     for ranking in rankings:
         if arguments.primary:
             ranking.rows = [row for row in ranking.rows if row.is_primary or row.name == baseline]
@@ -38,11 +40,10 @@ def compare(arguments: Namespace) -> int:
     sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()
     if not arguments.no_report:
-        report = arguments.report or next((path for path in arguments.runs if path.is_dir()), Path()) / REPORT
         try:
             write_whole(report, render_comparison(rankings, metric))
         except UserError as error:
-            raise UserError(f"{error} Choose another place with --report, or give --no-report.") from None
+            raise UserError(f"{error} {ELSEWHERE}") from None
         say(f"\nReport: {report}")
     return 0
 
@@ -55,8 +56,9 @@ def _read(places: Iterable[Path]) -> list[Ranking]:
             runs[results["id"]], folders[results["id"]] = results, path.parent
         else:
             outside.append(path)
-    rankings = rank(list(runs.values()))
-    _read_predictions(rankings, folders)
+    files = {run_id: folder / PREDICTIONS for run_id, folder in folders.items()}
+    predictions = {run_id: read_predictions(path) for run_id, path in files.items() if path.exists()}
+    rankings = rank(list(runs.values()), predictions)
     for path in outside:
         from ser.reports.outside import join  # it imports torch, which ser's own runs do not need
 
@@ -92,13 +94,3 @@ def _is_another_tools(results: Path) -> bool:
     """It may keep a results.json of its own. One of ours that is damaged is still refused by name."""
     beside = results.with_name(PREDICTIONS).exists() and not results.with_name(MODEL).exists()
     return beside and b'"uar_fold_mean"' not in results.read_bytes()
-
-
-def _read_predictions(rankings: Iterable[Ranking], folders: Mapping[str, Path]) -> None:
-    paths = {run_id: folder / PREDICTIONS for run_id, folder in folders.items()}
-    read = {run_id: read_predictions(path) for run_id, path in paths.items() if path.exists()}
-    for ranking in rankings:
-        for row in ranking.rows:
-            found = (read[run["id"]] for run in row.runs if run["id"] in read)
-            own = (table[table["head"] == row.head_name] for table in found)
-            row.predictions = [table for table in own if len(table)]

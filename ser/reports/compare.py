@@ -11,6 +11,9 @@ from ser.support.spreadsheet import to_csv
 
 NOTHING = "–"
 SPREAD_NOTE = "± is the standard deviation over seeds."
+IDLE_SEED_NOTE = "Runs whose seed changed nothing count as one"
+SHARED_NOTE = "† Speakers are, or may be, in both training and test, which flatters a score."
+ESTIMATED_NOTE = "† Where speakers were estimated from the voices, one may be in both training and test."
 
 
 def comparison(runs: Sequence[Results]) -> str:
@@ -59,9 +62,9 @@ def overview(rankings: Sequence[Ranking], metric: str) -> Table:
     notes = [
         f"{title}: {describe_protocol(each.protocol)}." for title, each in zip(titles, rankings, strict=True)
     ]
-    if any(each.protocol["shares_speakers"] for each in rankings):
-        notes.append("† Speakers are, or may be, in both training and test, which flatters a score.")
-    notes += [SPREAD_NOTE] * any(len(row.runs) > 1 for each in rankings for row in each.rows)
+    marked = [each.protocol for each in rankings if each.protocol["shares_speakers"]]
+    notes += sorted({ESTIMATED_NOTE if each.get("speakers_estimated") else SHARED_NOTE for each in marked})
+    notes += _seed_notes([row for each in rankings for row in each.rows])
     header = ["method", "head", *titles]
     return Table(f"{METRICS[metric]} % by method and corpus", header, rows, "", notes, 2, best)
 
@@ -80,8 +83,14 @@ def ranking_table(ranking: Ranking, metric: str) -> Table:
         columns |= {"Δ": _difference_cell, "p": _p_cell}
     columns |= {f"{METRICS[key]} %": _score_cell(key) for key in others}
     rows = [[cell(row) for cell in columns.values()] for row in ranking.rows]
-    notes = [SPREAD_NOTE] * any(len(row.runs) > 1 for row in ranking.rows) + ranking.notes
+    notes = _seed_notes(ranking.rows) + ranking.notes
     return Table(ranking.title, list(columns), rows, describe_protocol(ranking.protocol), notes, 2)
+
+
+def _seed_notes(rows: Sequence[Row]) -> list[str]:
+    idle = ", ".join(sorted({row.name for row in rows if row.has_idle_seeds}))
+    has_spread = any(len(row.runs) > 1 for row in rows)
+    return [SPREAD_NOTE] * has_spread + [f"{IDLE_SEED_NOTE}: {idle}."] * bool(idle)
 
 
 def _score_cell(metric: str) -> Callable[[Row], str]:
@@ -123,3 +132,4 @@ def _record(ranking: Ranking, row: Row, metric: str) -> Iterator[tuple[str, obje
     yield "reference", row.reference and row.reference.name
     yield "difference", row.test and round(row.test.difference, 6)
     yield "holm_p", row.test and round(row.test.p, 6)
+    yield "note", f"{IDLE_SEED_NOTE}." * row.has_idle_seeds

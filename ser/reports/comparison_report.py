@@ -9,6 +9,9 @@ from ser.reports.evidence import ALPHA, MOST_ROWS_ALL_TESTED
 from ser.reports.pages import render_page
 from ser.reports.rankings import Ranking, Row
 
+# Every release's page matches it.
+SIGNATURE = rb"\A<!doctype html>.*?<title>Comparison by \w+</title>.*<footer>ser [^<]+</footer>"
+
 
 def render_comparison(rankings: Sequence[Ranking], metric: str) -> bytes:
     return render_page(

@@ -1,17 +1,20 @@
 """Intervals and paired tests for a ranking, among the rows that share their test clips."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 from math import comb
 
+from ser.errors import unknown
 from ser.evaluation import statistics
 from ser.evaluation.predictions import tested_clips
 from ser.evaluation.statistics import Metric
 from ser.reports.compare import p_value
 from ser.reports.rankings import Ranking, Row
 from ser.reports.summary import METRICS
+from ser.reports.variants import encoder_title
 
 ALPHA = 0.05
 MOST_ROWS_ALL_TESTED = 12  # past this, only the reference's pairs are tested and the others count as p = 1
@@ -20,6 +23,21 @@ MOST_ROWS_ALL_TESTED = 12  # past this, only the reference's pairs are tested an
 def is_baseline(row: Row, baseline: str) -> bool:
     """A method alone stands for its primary head."""
     return baseline == row.name or (baseline == row.method and row.is_primary)
+
+
+def full_name(baseline: str, rows: Sequence[Row]) -> str:
+    """A baseline may be named without its encoder, where that leaves one method."""
+    if any(is_baseline(row, baseline) for row in rows):
+        return baseline
+    names = {
+        name
+        for row in rows
+        for name in [row.name, *[row.method] * row.is_primary]
+        if name.replace(encoder_title(row.runs[0]), "", 1) == baseline
+    }
+    if len(names) != 1:
+        raise unknown("baseline", baseline, {shlex.quote(row.name) for row in rows})
+    return names.pop()
 
 
 def weigh(ranking: Ranking, metric: Metric, baseline: str | None = None) -> None:

@@ -53,8 +53,9 @@ def _join_head(rankings: list[Ranking], name: str, head: str, table: pd.DataFram
         for theirs in row.predictions
         if len(theirs) == len(table) and tested_clips(theirs) == clips
     ]
-    for _, theirs in peers:
-        if (theirs["speaker"] != "").all():  # a file may lack the speakers, or spell them otherwise
+    for peer, theirs in peers:
+        # A file may lack the speakers, or spell them otherwise.
+        if (theirs["speaker"] != "").all() and not peer.protocol.get("speakers_estimated"):
             speakers = dict(zip(clip_names(theirs), theirs["speaker"], strict=True))
             table = table.assign(speaker=clip_names(table).map(speakers))
             break
@@ -102,7 +103,7 @@ def _choose(
         if (same := _folds(theirs)).keys() == ours.keys():
             return ranking, {fold: same[clips] for clips, fold in ours.items()}
     alike = (each for each, _ in peers if sharing in each.protocol["description"] and not each.fold_mean)
-    return next(alike, None), {}
+    return next((each for each in alike if not each.protocol.get("speakers_estimated")), None), {}
 
 
 def _folds(table: pd.DataFrame) -> dict[frozenset[str], str]:

@@ -1,12 +1,14 @@
 """Runs sorted into rankings. Only scores on the same clips under the same protocol share one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import mean
 from typing import TYPE_CHECKING
 
 from ser.reports import variants
+from ser.reports.editions import editions
 from ser.reports.summary import describe_size, headline, is_fold_mean
 from ser.reports.variants import Results, Settings, grouped
 
@@ -24,8 +26,8 @@ class Row:
     head: str  # with the settings that tell its variants apart
     head_name: str
     runs: list[Results]
-    # The rest is known only once the predictions have been read.
-    predictions: list["pd.DataFrame"] = field(default_factory=list)
+    predictions: list["pd.DataFrame"] = field(default_factory=list)  # of the runs that still have them
+    has_idle_seeds: bool = False  # which changed nothing, and whose runs are not among `runs`
     interval: "Interval | None" = None
     reference: "Row | None" = None
     tests: dict["Row", "PairedTest"] = field(default_factory=dict)  # with Holm's correction
@@ -67,10 +69,9 @@ class Ranking:
         self.rows.sort(key=lambda row: (-mean(row.scores(metric)), row.name))
 
 
-def rank(runs: Sequence[Results], metric: str = "uar") -> list[Ranking]:
-    """Names are chosen over all runs, so that one name is one variant on every corpus."""
-    methods = _names(runs, variants.method_title, variants.method_settings)
-    corpora = _names(runs, _corpus_title, _corpus_settings)
+def rank(runs: Sequence[Results], predictions: "Mapping[str, pd.DataFrame] | None" = None) -> list[Ranking]:
+    """`predictions` go by run id. Names are chosen over all runs, so that each holds on every corpus."""
+    methods, corpora = _method_names(runs), _corpus_names(runs)
     heads = {
         (run_id, head): name
         for same in grouped(runs, lambda run: methods[run["id"]])
@@ -79,7 +80,7 @@ def rank(runs: Sequence[Results], metric: str = "uar") -> list[Ranking]:
     }
 
     rankings = []
-    for peers in grouped(runs, lambda run: [corpora[run["id"]], _protocol_settings(run), run["protocol"]]):
+    for peers in grouped(runs, lambda run: [corpora[run["id"]], _protocol_settings(run)]):
         first = peers[0]
         is_distorted = bool(first["settings"].get("test_distortion"))
         ranking = Ranking(corpora[first["id"]], first["data"], first["protocol"], [], is_distorted)
@@ -88,8 +89,10 @@ def rank(runs: Sequence[Results], metric: str = "uar") -> list[Ranking]:
             for head in run["heads"]:
                 repeats[methods[run["id"]], heads[run["id"], head], head].append(run)
         for (method, name, head), same in repeats.items():
-            _add_row(ranking, Row(method, name, head, []), same)
-        ranking.sort(metric)
+            row = Row(method, name, head, [])
+            _add_row(ranking, row, same)
+            _count_once(row, predictions or {})
+        ranking.sort("uar")
         rankings.append(ranking)
     return sorted(rankings, key=lambda each: (each.protocol["shares_speakers"], each.name))
 
@@ -106,6 +109,54 @@ def _add_row(ranking: Ranking, row: Row, runs: Sequence[Results]) -> None:
             if run["heads"][row.head_name] != kept["heads"][row.head_name]
         ]
     ranking.rows.append(row)
+
+
+def _count_once(row: Row, predictions: "Mapping[str, pd.DataFrame]") -> None:
+    """Drops the runs of a seed that changed nothing anywhere, and gives the row the others' predictions.
+
+    Two seeds that agree among others that do not are a coincidence, and both count.
+    """
+    found = {run["id"]: predictions[run["id"]] for run in row.runs if run["id"] in predictions}
+    tables = {
+        run_id: own for run_id, table in found.items() if len(own := table[table["head"] == row.head_name])
+    }
+    has_all = len(tables) == len(row.runs)
+
+    def outcome(run: Results) -> object:
+        scores = run["heads"][row.head_name]
+        folds = sorted(list(fold.values()) for fold in scores["folds"].values())  # a seed may renumber them
+        answers = sorted(tables[run["id"]][["path", "prediction"]].to_numpy().tolist()) if has_all else None
+        return [scores["classes"], folds, answers]
+
+    for idle in [variants.SEEDS, *([seed] for seed in variants.SEEDS)]:
+        repeats = grouped(row.runs, partial(variants.seeds_of, but=idle))
+        if len(repeats) < len(row.runs) and all(len(grouped(same, outcome)) == 1 for same in repeats):
+            row.runs, row.has_idle_seeds = [same[0] for same in repeats], True
+    row.predictions = [tables[run["id"]] for run in row.runs if run["id"] in tables]
+
+
+def _method_names(runs: Sequence[Results]) -> dict[str, str]:
+    titles = {}
+    for same in grouped(runs, lambda run: [run["method"], variants.method_settings(run)]):
+        # An earlier release's run does not say which augmentation is the method's own.
+        title = variants.method_title(max(same, key=lambda run: "default_augment" in run["settings"]))
+        titles |= {run["id"]: title for run in same}
+    names = _names(runs, lambda run: titles[run["id"]], variants.method_settings)
+    return {
+        run["id"]: names[run["id"]] + words
+        for same in grouped(runs, lambda run: names[run["id"]])
+        for words, edition in editions(same).items()
+        for run in edition
+    }
+
+
+def _corpus_names(runs: Sequence[Results]) -> dict[str, str]:
+    """Manifests or folders that hold the same clips are one corpus, under all their names."""
+    titles = {}
+    for same in grouped(runs, lambda run: [run["data"]["name"], _corpus_settings(run)]):
+        sources = " = ".join(sorted({run["data"].get("source") or "" for run in same} - {""}))
+        titles |= {run["id"]: _corpus_title(run, sources or run["data"]["name"]) for run in same}
+    return _names(runs, lambda run: titles[run["id"]], _corpus_settings)
 
 
 def _names(
@@ -126,8 +177,8 @@ def _head_names(runs: Sequence[Results], head: str) -> dict[str, str]:
     return _names(having, lambda _: head, lambda run: variants.head_settings(run, head))
 
 
-def _corpus_title(run: Results) -> str:
-    title, settings = run["data"]["name"], run["settings"]
+def _corpus_title(run: Results, title: str) -> str:
+    settings = run["settings"]
     if run["protocol"]["name"] == "cross_corpus":
         title += f" from {'+'.join(sorted(settings['protocol']['train']))}"
     return f"{title} with {distortion}" if (distortion := settings.get("test_distortion")) else title
@@ -145,4 +196,6 @@ def _corpus_settings(run: Results) -> Settings:
 
 
 def _protocol_settings(run: Results) -> Settings:
-    return variants.settings_of(run, "protocol")
+    return variants.settings_of(run, "protocol") | {
+        key: fact for key, fact in run["protocol"].items() if fact
+    }

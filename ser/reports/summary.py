@@ -1,8 +1,10 @@
 """Results as text for a terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ser.errors import a_few
+from ser.reports.variants import method_title
 from ser.support import progress
 
 METRICS = {"uar": "UAR", "accuracy": "accuracy", "f1": "F1"}
@@ -33,12 +35,17 @@ def describe_size(data: Mapping[str, Any]) -> str:
     return f"{data['clips']} {'synthetic ' * data['synthetic']}clips{speakers}"
 
 
+def data_title(data: Mapping[str, Any]) -> str:
+    """A manifest goes by its file and a folder by its name, unless `data.name` was given."""
+    return data.get("source") or data["name"]
+
+
 def describe_data(data: Mapping[str, Any]) -> str:
-    return f"{data['name']}, {describe_size(data)}"
+    return f"{data_title(data)}, {describe_size(data)}"
 
 
 def run_summary(results: Mapping[str, Any]) -> str:
-    title = f"{results['method']} on {describe_data(results['data'])}"
+    title = f"{method_title(results)} on {describe_data(results['data'])}"
     rows = [
         (
             name + " *" * (name == results["primary"]),
@@ -48,7 +55,25 @@ def run_summary(results: Mapping[str, Any]) -> str:
     ]
     heads = progress.table(("head", "UAR %", "accuracy %", "F1 %"), rows)
     protocol = describe_protocol(results["protocol"])
-    return f"{title}\nProtocol: {protocol}\n\n{heads}\n* primary: in the saved model"
+    notes = ["* primary: in the saved model", _majority(results), *_never_recalled(results)]
+    return "\n".join([title, f"Protocol: {protocol}", "", heads, *notes])
+
+
+def _tested(results: Mapping[str, Any], head: str) -> dict[str, Any]:
+    return {label: each for label, each in results["heads"][head]["classes"].items() if each["clips"]}
+
+
+def _majority(results: Mapping[str, Any]) -> str:
+    clips = {label: each["clips"] for label, each in _tested(results, results["primary"]).items()}
+    label = max(clips, key=clips.__getitem__)
+    uar, accuracy = percent(1 / len(clips)), percent(clips[label] / sum(clips.values()))
+    return f"Always guessing the majority label, {label}, scores {uar}% UAR and {accuracy}% accuracy."
+
+
+def _never_recalled(results: Mapping[str, Any]) -> Iterator[str]:
+    for head in results["heads"]:
+        if missed := [label for label, each in _tested(results, head).items() if not each["recall"]]:
+            yield f"{head} never recalled {a_few(missed)}."
 
 
 def class_table(scores: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 import wandb
 
 from ser import SAMPLE_RATE
-from ser.reports.summary import METRICS, describe_protocol, headline
+from ser.reports.summary import METRICS, data_title, describe_protocol, headline
 from ser.reports.variants import Results, method_title
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def names(results: Results) -> dict[str, Any]:
     return {
         "run": {
             "id": results["id"],
-            "data": results["data"]["name"],
+            "data": data_title(results["data"]),
             "method": method_title(results),
             "head": results["primary"],
             "protocol": describe_protocol(results["protocol"]),

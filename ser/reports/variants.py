@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -11,8 +12,8 @@ Settings = dict[str, Any]  # flat, under dotted names
 
 SEEDS = ("seed", "protocol.seed", "data.sample_seed")
 TEST_SECTIONS = ("data", "protocol", "test_distortion")
-EXTRAS = ("augment", "tune")  # always named, so that neither passes for the plain method
-UNPRINTABLE = ("order", "code", "clips")  # where only these differ, a run's id is shown
+NOT_THE_TRUNKS = ("heads", "head", "distortion", "default_augment", "robustness")
+UNPRINTABLE = ("order", "clips")  # where only these differ, a run's id is shown
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> list[list[Item]]:
@@ -22,9 +23,9 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> list[list[Item
     return [groups[name] for name in sorted(groups)]
 
 
-def seeds_of(run: Results) -> tuple[Any, ...]:
+def seeds_of(run: Results, but: Sequence[str] = ()) -> tuple[Any, ...]:
     flat = _flat(run["settings"])
-    return tuple(flat.get(key) for key in SEEDS)
+    return tuple(flat.get(key) for key in SEEDS if key not in but)
 
 
 def settings_of(run: Results, *sections: str) -> Settings:
@@ -35,14 +36,9 @@ def settings_of(run: Results, *sections: str) -> Settings:
 
 def method_settings(run: Results) -> Settings:
     """All that shapes the trunk. A section that is unknown here tells variants apart as well."""
-    sections = run["settings"].keys() - {*TEST_SECTIONS, "heads", "head", "distortion"}
+    sections = run["settings"].keys() - {*TEST_SECTIONS, *NOT_THE_TRUNKS}
     tuned_for = {"tune.for": run["primary"]} if run["settings"].get("tune") else {}
-    return (
-        settings_of(run, *sections)
-        | distortion_settings(run, "augment")
-        | tuned_for
-        | {"code": run.get("code") or []}
-    )
+    return settings_of(run, *sections) | distortion_settings(run, "augment") | tuned_for
 
 
 def distortion_settings(run: Results, use: str) -> Settings:
@@ -58,7 +54,16 @@ def head_settings(run: Results, head: str) -> Settings:
 
 
 def method_title(run: Results) -> str:
-    return " ".join([run["method"], *(f"+{name}" for name in EXTRAS if run["settings"].get(name))])
+    """With its encoder. Other augmentation than its own, and tuning, must not pass for the plain method."""
+    settings = run["settings"]
+    augment, default = (set(settings.get(name) or ()) for name in ("augment", "default_augment"))
+    augmented = "" if augment == default else " +augment" if augment else " -augment"
+    return f"{run['method']}{encoder_title(run)}{augmented}{' +tune' * bool(settings.get('tune'))}"
+
+
+def encoder_title(run: Results) -> str:
+    encoder = run.get("settings", {}).get("method", {}).get("encoder")
+    return f" ({PurePath(encoder).name or encoder})" if isinstance(encoder, str) else ""
 
 
 def distinct_names(title: str, variants: Sequence[Settings], ids: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Where files go, and writing them whole or not at all."""
 
 import os
+import re
 import uuid
 from pathlib import Path
 
@@ -22,11 +23,25 @@ def cache_folder() -> Path:
     return user_path(os.environ.get("SER_CACHE") or platformdirs.user_cache_dir("ser"))
 
 
+def _elsewhere(path: Path) -> str:
+    """How to move the folder that `path` is in, if that is one of ours."""
+    for variable, folder in (("SER_CACHE", cache_folder()), ("SER_DATA", data_folder())):
+        if path.is_relative_to(folder):
+            return f' Choose another place for it: export {variable}="$PWD/{variable.lower()}"'
+    return ""
+
+
+def refuse_anothers(path: Path, signature: bytes, advice: str) -> None:
+    """A command may replace only its own output, which it knows by the pattern `signature`."""
+    if os.path.lexists(path) and not (path.is_file() and re.search(signature, path.read_bytes(), re.S)):
+        raise UserError(f"{path} exists, and this command did not write it. {advice}")
+
+
 def make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise UserError(f"Cannot create the folder {folder}: {error.strerror}.") from None
+        raise UserError(f"Cannot create the folder {folder}: {error.strerror}.{_elsewhere(folder)}") from None
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -41,4 +56,4 @@ def write_whole(path: Path, content: bytes) -> None:
             draft.unlink(missing_ok=True)
             raise
     except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+        raise UserError(f"Cannot write {path}: {error.strerror}.{_elsewhere(path)}") from None

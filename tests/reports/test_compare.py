@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,10 @@ from scipy import stats
 from support import ser_command, write_manifest
 
 from ser.evaluation import statistics
+from ser.parts.description import digest
 from ser.reports.compare import comparison
+from ser.reports.rankings import rank
+from ser.reports.summary import run_summary
 
 
 def compared(*arguments):
@@ -218,3 +222,109 @@ def test_names_are_escaped_in_every_format(tmp_path):
     assert ",'=m_1\\," in printed(tmp_path, "--format", "csv")
     ser_command("compare", tmp_path, "--report", tmp_path / "page.html").succeeded()
     assert "<i>" not in (page := (tmp_path / "page.html").read_text("utf-8")) and "&lt;i&gt;" in page
+
+
+def repeated(run, **changes):
+    """The same scores, as a run with other facts. A dict is merged into its section."""
+    merged = {key: run[key] | new if isinstance(new, dict) else new for key, new in changes.items()}
+    return run | merged | {"id": digest(run["id"], changes)[:10]}
+
+
+def rows_of(*runs):
+    return {row.name: len(row.runs) for ranking in rank(runs) for row in ranking.rows}
+
+
+def test_seeds_that_change_nothing_count_as_one_run_in_every_format(tmp_path):
+    for data in ("one", "two"):
+        first = saved(tmp_path, data=data).results
+        for seed in (1, 2):
+            run = repeated(first, settings={"seed": seed})
+            folder = shutil.copytree(tmp_path / first["id"], tmp_path / run["id"])
+            (folder / "results.json").write_text(json.dumps(run))
+    ser_command("compare", tmp_path).succeeded()
+    texts = [printed(tmp_path, "--format", name) for name in ("terminal", "markdown", "latex", "csv")]
+    for text in [*texts, (tmp_path / "comparison.html").read_text("utf-8")]:
+        assert "seed changed nothing" in text and "±" not in text and r"\pm" not in text
+    assert compared(tmp_path)[["runs", "uar_sd"]].to_numpy().tolist() == [["1", ""]] * 2
+
+
+def test_only_the_seed_that_changes_nothing_is_dropped():
+    splits = [made_up_run(seed=seed).results for seed in range(2)]
+    grid = [
+        repeated(run, settings={"seed": seed, "protocol": {"seed": split}})
+        for split, run in enumerate(splits)
+        for seed in range(3)
+    ]
+    assert rows_of(*grid) == {"plain svm": 2}
+    assert rows_of(*splits, repeated(splits[0], settings={"seed": 2})) == {"plain svm": 3}
+
+
+def test_manifests_go_by_their_files_and_rank_together_by_their_clips():
+    def on(clips, method, **facts):
+        return repeated(made_up_run(method, data=clips).results, data={"name": "manifest"} | facts)
+
+    runs = [on("x", "a", source="a.csv"), on("x", "b", source="b.csv"), on("x", "older")]
+    runs += [on("y", "a", source="c.csv"), on("z", "a", name="mine")]
+    assert {each.name: len(each.rows) for each in rank(runs)} == {"a.csv = b.csv": 3, "c.csv": 1, "mine": 1}
+    assert run_summary(runs[0]).startswith("a on a.csv, 72 clips")
+
+
+def test_a_method_goes_by_its_encoder_and_a_baseline_need_not(tmp_path):
+    def on(encoder):
+        run = made_up_run("whisper").results
+        return repeated(run, settings={"method": {"encoder": encoder}})
+
+    base = on("openai/whisper-base")
+    assert run_summary(base).startswith("whisper (whisper-base) on ")
+    assert set(rows_of(base, on("/models/tiny/"))) == {"whisper (whisper-base) svm", "whisper (tiny) svm"}
+    saved(tmp_path, skill=9)
+    (tmp_path / saved(tmp_path, "whisper").results["id"] / "results.json").write_text(json.dumps(base))
+    assert set(compared(tmp_path, "--baseline", "whisper")["reference"]) == {"whisper (whisper-base) svm"}
+
+
+def test_a_methods_own_augmentation_and_the_robustness_table_make_no_variant():
+    own = {"default_augment": ["mixed"]}
+    runs = [
+        made_up_run(augment=["mixed"], **own),
+        made_up_run(augment=["mixed"], seed=1),
+        made_up_run(augment=["mixed"], seed=2, robustness=True, **own),
+        made_up_run(augment=["noise"], **own),
+        made_up_run(augment=[], **own),
+    ]
+    rows = rows_of(*(run.results for run in runs))
+    assert rows == {"plain svm": 3, "plain +augment svm": 1, "plain -augment svm": 1}
+
+
+def test_runs_of_other_code_are_other_rows_but_other_heads_are_not():
+    def made(code, seed, heads=("svm",), release="0.3.0"):
+        return repeated(made_up_run(seed=seed, heads=heads).results, code=code, versions={"ser": release})
+
+    first, more_heads = made(["a", "b"], 0), made(["a", "b", "c"], 1, ("svm", "tree"))
+    assert rows_of(first, more_heads, made(["z"], 2, ("svm", "mlp")))["plain svm"] == 3
+    older = made([], 2, ("svm", "mlp"), "0.2.0")
+    assert rows_of(first, more_heads, older).items() >= {
+        ("plain (ser 0.3.0) svm", 2),
+        ("plain (ser 0.2.0) svm", 1),
+    }
+    for seed in (0, 2):
+        rows = rows_of(first, more_heads, made(["a", "edited"], seed))
+        assert all(re.fullmatch(r"plain \(code \w{6}\) \w+", name) for name in rows)
+        assert sorted(runs for name, runs in rows.items() if name.endswith("svm")) == [1, 2]
+
+
+def test_the_dagger_says_when_speakers_were_estimated():
+    facts = {"shares_speakers": True, "speakers_estimated": True}
+    runs = [repeated(made_up_run(data="one").results, protocol=facts), made_up_run(data="two").results]
+    assert "† Where speakers were estimated" in comparison(runs) and "flatters" not in comparison(runs)
+    assert "flatters" in comparison([*runs, made_up_run(protocol="kfold").results])
+
+
+def test_the_closing_table_has_the_majoritys_score_and_the_labels_never_recalled():
+    def uneven(rows):
+        tested = rows[(rows["label"] == "joy") | (rows["speaker"] < "s2")]
+        return tested.assign(prediction=tested["label"].replace("anger", "joy"))
+
+    closing = run_summary(made_up_run(edit=uneven).results)
+    assert "joy, scores 33.3% UAR and 66.7% accuracy" in closing
+    assert closing.endswith("\nsvm never recalled anger.")
+    assert "never" not in run_summary(made_up_run(skill=9).results)
