@@ -10,7 +10,8 @@ from ser.features.framing import Framing, decibels, within
 from ser.features.summaries import subset, summarise
 from ser.frames import Frames
 from ser.parts import Feature
-from ser.support.settings import Count, Positive, ProperFraction
+from ser.support.memory import check_memory
+from ser.support.settings import Count, Positive, ProperFraction, Size
 
 
 class Cepstrum(nn.Module):
@@ -27,6 +28,7 @@ class Cepstrum(nn.Module):
         first = 0 if c0 else 1
         if first + coefficients > bands:
             raise UserError(f"{bands} mel bands cannot give {coefficients} coefficients. Raise bands.")
+        check_memory(f"bands={bands} with coefficients={coefficients}", 8 * bands * coefficients)
         filters = get_mel(SAMPLE_RATE, frame_size, bands, htk=True, norm=None)
         cosines = create_dct(first + coefficients, bands, "ortho")[:, first:]
         self.register_buffer("filters", torch.from_numpy(filters).T, persistent=False)
@@ -53,7 +55,7 @@ class FrameMFCC(Feature, kind="frame_mfcc"):
         c0: bool = True,
         drop_silence: bool = False,
         silence_db: Positive = 40,
-        bands: Count = 26,
+        bands: Size = 26,
         pre_emphasis: ProperFraction = 0.97,
     ) -> None:
         super().__init__()

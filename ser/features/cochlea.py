@@ -16,14 +16,14 @@ from ser.features.filterbank import FORGOTTEN, NYQUIST, CochlearFilterbank, desi
 from ser.features.recursion import smooth, whole_blocks
 from ser.frames import length_mask
 from ser.parts import Part
-from ser.support.settings import Count, Positive
+from ser.support.settings import Positive, Size
 
 if TYPE_CHECKING:
     import numpy as np
 
     from ser.kernels.cochlea import Cochlea
 
-Size = TypeVar("Size", int, Tensor)
+Length = TypeVar("Length", int, Tensor)
 
 # The paper's band, in Hz, and our readings of the rest.
 LOW, HIGH, CHANNELS, Q = 100.0, 1600.0, 97, 8.0
@@ -34,7 +34,7 @@ HOP = SAMPLE_RATE // FRAME_RATE
 CHUNK = 2**17  # samples of a long clip that the torch modules hold at once
 
 
-def frame_count(samples: Size) -> Size:
+def frame_count(samples: Length) -> Length:
     """Frames in the spectrogram of a clip. A last, partial frame counts."""
     return -(-samples // HOP)
 
@@ -112,7 +112,7 @@ class AuditorySpectrogram(Part):
         self,
         low: Positive = LOW,
         high: Positive = HIGH,
-        channels: Count = CHANNELS,
+        channels: Size = CHANNELS,
         q: Positive = Q,
         gain: Positive = GAIN,
         cutoff: Positive = CUTOFF,

@@ -13,7 +13,8 @@ from ser.features.cochlea import CHANNELS, HIGH, HOP, LOW, Q, frame_count
 from ser.features.filterbank import NYQUIST
 from ser.features.modulation import RATES, GaborModulation
 from ser.parts import Feature
-from ser.support.settings import Count, Positive
+from ser.support.memory import check_memory
+from ser.support.settings import Positive, Size
 
 HANN_BANDWIDTH = 1.5  # its equivalent rectangular bandwidth, times its duration
 LONGEST_KERNEL_SECONDS = 2
@@ -46,7 +47,7 @@ class ConstantQModulation(Feature, kind="cqt_modulation"):
         self,
         low: Positive = LOW,
         high: Positive = HIGH,
-        channels: Count = CHANNELS,
+        channels: Size = CHANNELS,
         q: Positive = Q,
         rates: tuple[Positive, ...] = RATES,
         trainable: bool = False,
@@ -61,6 +62,8 @@ class ConstantQModulation(Feature, kind="cqt_modulation"):
                 f"q={q:g} must be at least 1, and keep the lowest kernel within {LONGEST_KERNEL_SECONDS} s. "
                 "Change q, or raise low."
             )
+        longest = HANN_BANDWIDTH * q * SAMPLE_RATE / low
+        check_memory(f"Kernels for channels={channels}", 16 * channels * longest)
         per_octave = (channels - 1) / math.log2(high / low)
         self.transform = CQT1992v2(
             sr=SAMPLE_RATE,

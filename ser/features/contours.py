@@ -11,7 +11,7 @@ from ser.features.cepstra import FrameMFCC
 from ser.features.tracks import EnergyTrack, PitchTrack
 from ser.frames import length_mask
 from ser.parts import Feature
-from ser.support.settings import Count, NonNegative, Positive
+from ser.support.settings import Count, NonNegative, Positive, Size
 
 FRAME_MS, HOP_MS = 30, 1000 / time_course.FRAME_RATE
 SHARES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -71,7 +71,7 @@ class Contours(Feature, kind="contours"):
         context_ms: NonNegative = 100,
         coefficients: Count = 3,
         rates: tuple[Positive, ...] = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0),
-        trends: Count = 6,
+        trends: Size = 6,
     ) -> None:
         super().__init__()
         self.pitch = PitchTrack(FRAME_MS, HOP_MS, floor_hz, ceiling_hz, context_ms=context_ms)

@@ -14,7 +14,8 @@ from ser.features.batches import Lengths, checked_lengths
 from ser.features.recursion import whole_blocks
 from ser.frames import length_mask
 from ser.parts import Feature
-from ser.support.settings import Count, Positive
+from ser.support.memory import check_memory
+from ser.support.settings import Positive, Size
 
 POOLED = cochlea.FRAME_RATE // time_course.FRAME_RATE
 PLACES_IN_BAND = 2  # where along frequency each band's filters are centred
@@ -41,6 +42,8 @@ class RippleFilters(nn.Module):
                 "More channels allow finer scales."
             )
         self.along_time, self.shape = time_course.RateFilters(rates), (len(scales), bands)
+        largest = channels * max(32 * len(scales) * bands * PLACES_IN_BAND, 4 * channels)
+        check_memory(f"Filters for channels={channels} and bands={bands}", largest)
         heights = torch.linspace(0, octaves, channels, dtype=torch.float64)
         offsets = heights - torch.linspace(0, octaves, bands * PLACES_IN_BAND, dtype=torch.float64)[:, None]
         wavelets = time_course.gabor(heights.new_tensor(scales)[:, None, None] * offsets).flatten(0, 1)
@@ -97,12 +100,12 @@ class CorticalModulation(Feature, kind="cortical_modulation"):
         self,
         low: Positive = 75.0,
         high: Positive = 7000.0,
-        channels: Count = 97,
+        channels: Size = 97,
         q: Positive = 8.0,
         gain: Positive = 10.0,
         rates: tuple[Positive, ...] = (2.0, 4.0, 8.0, 16.0, 32.0),
         scales: tuple[Positive, ...] = (0.25, 0.5, 1.0, 2.0, 4.0),
-        bands: Count = 12,
+        bands: Size = 12,
     ) -> None:
         super().__init__()
         self.spectrogram = cochlea.AuditorySpectrogram(low, high, channels, q, gain)

@@ -25,7 +25,7 @@ from ser.features.cochlea import (
 from ser.features.tunable import Tunable
 from ser.frames import length_mask
 from ser.parts import Feature
-from ser.support.settings import Count, Positive
+from ser.support.settings import Positive, Size
 
 RATES = (2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0)
 # The envelope's deviation, in periods, that puts half power at 2/3 and 4/3 of the rate: an octave apart.
@@ -103,7 +103,7 @@ class SpectroTemporalModulation(Feature, kind="stm"):
         self,
         low: Positive = LOW,
         high: Positive = HIGH,
-        channels: Count = CHANNELS,
+        channels: Size = CHANNELS,
         q: Positive = Q,
         gain: Positive = GAIN,
         cutoff: Positive = CUTOFF,

@@ -1,5 +1,8 @@
 """Probabilistic latent component analysis: spectra as mixtures of a few distributions over frequency."""
 
+from typing import Annotated
+
+import msgspec
 import torch
 from torch import Tensor
 
@@ -9,6 +12,7 @@ from ser.support.settings import Count, NonNegative, Seed
 
 # Multiplicative updates drive unused entries towards zero: past this they would be slow denormals, then 0/0.
 FLOOR = 1e-12
+Rank = Annotated[int, msgspec.Meta(ge=1, le=4096)]  # every clip keeps this many spectra
 
 
 def normalise(values: Tensor) -> Tensor:
@@ -51,7 +55,7 @@ class Components(Feature, kind="plca_components"):
     def __init__(
         self,
         spectra: Feature,
-        components: Count = 10,
+        components: Rank = 10,
         iterations: Count = 30,
         shift: NonNegative = 0.0,
         seed: Seed = 0,

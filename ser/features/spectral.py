@@ -10,7 +10,7 @@ from ser.features.framing import Framing, decibels, within
 from ser.features.summaries import subset
 from ser.frames import Frames
 from ser.parts import Feature
-from ser.support.settings import Count, Positive, ProperFraction
+from ser.support.settings import Count, Positive, ProperFraction, Size
 
 # Vowels are the frames that are loud below this frequency. Only they have formants.
 VOWEL_BAND_HZ = 1000
@@ -28,7 +28,7 @@ class Spectral(Feature, kind="spectral"):
         hop_ms: Positive = 10,
         pre_emphasis: ProperFraction = 0.97,
         coefficients: Count = 12,
-        bands: Count = 26,
+        bands: Size = 26,
         formant_ceiling_hz: Positive = 5500,
         order: Count = 10,
     ) -> None:

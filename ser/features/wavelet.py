@@ -12,7 +12,7 @@ from ser.errors import UserError
 from ser.features.batches import Lengths
 from ser.features.framing import POWER_FLOOR, decibels, emphasis, own_samples
 from ser.parts import Feature
-from ser.support.settings import Count, ProperFraction
+from ser.support.settings import Count, ProperFraction, Size
 
 MOST_MOMENTS = 20  # past this, factorising the polynomial loses precision
 
@@ -36,7 +36,7 @@ class Wavelet(Feature, kind="wavelet"):
 
     filters: Tensor
 
-    def __init__(self, levels: Count = 4, moments: Count = 4, pre_emphasis: ProperFraction = 0.97) -> None:
+    def __init__(self, levels: Size = 4, moments: Count = 4, pre_emphasis: ProperFraction = 0.97) -> None:
         super().__init__()
         if moments > MOST_MOMENTS:
             raise UserError(f"moments cannot be {moments}. Give at most {MOST_MOMENTS}.")

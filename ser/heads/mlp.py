@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from ser.parts import Head, TrainingRows
 from ser.stages.scaling import Standardise
+from ser.support.memory import check_memory
 from ser.support.seeded_layers import initialise
-from ser.support.settings import Count, Positive, ProperFraction
+from ser.support.settings import Count, Positive, ProperFraction, Width
 
 ACTIVATIONS = {"tanh": nn.Tanh, "ramp": nn.Hardtanh}
 
@@ -21,7 +22,7 @@ class MLP(Head, kind="mlp"):
 
     def __init__(
         self,
-        units: Count = 40,
+        units: Width = 40,
         activation: Literal["tanh", "ramp"] = "tanh",
         learning_rate: Positive = 0.01,
         momentum: ProperFraction = 0.1,
@@ -42,6 +43,7 @@ class MLP(Head, kind="mlp"):
     def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
         from ser.training import train
 
+        check_memory(f"An MLP with units={self.units}", 8 * self.units * inputs.shape[1])  # and gradients
         self.standardise.fit(inputs, rows)
         self.keep(sizes=torch.tensor([inputs.shape[1], len(rows.classes)], device=inputs.device))
         self.build()

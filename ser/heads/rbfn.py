@@ -11,7 +11,8 @@ from ser.parts import Head, TrainingRows
 from ser.stages.codebooks import lbg
 from ser.stages.scaling import Standardise
 from ser.support.distances import pieces, squared_distances
-from ser.support.settings import Count, Natural, Positive
+from ser.support.memory import check_memory
+from ser.support.settings import Count, Natural, Positive, Size
 
 # A unit adds nothing once the chosen ones explain all but this share of its squared norm.
 DEPENDENT = 1e-10
@@ -141,7 +142,7 @@ class ClusteredRBF(GaussianHead, kind="clustered_rbf"):
 
     def __init__(
         self,
-        units: Count = 64,
+        units: Size = 64,
         spread: Positive = 1.0,
         learning_rate: Positive = 0.001,
         epochs: Natural = 5,
@@ -150,6 +151,9 @@ class ClusteredRBF(GaussianHead, kind="clustered_rbf"):
         super().__init__()
         self.units, self.spread, self.learning_rate = units, spread, learning_rate
         self.epochs, self.batch_size = epochs, batch_size
+
+    def check(self, classes: tuple[str, ...], genders: tuple[str, ...]) -> None:
+        check_memory(f"Least squares for units={self.units}", 16 * self.units**2)  # a matrix, and its factor
 
     def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
         self.standardise.fit(inputs, rows)

@@ -1,5 +1,6 @@
 """The main paper's network: two convolutions and two dense layers, from a map to a short vector."""
 
+import math
 from functools import partial
 
 import torch
@@ -7,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
 from ser.parts import NetworkStage, TrainingRows
+from ser.support.memory import check_memory
 from ser.support.seeded_layers import Dropout, initialise
-from ser.support.settings import Count, NonNegative, Positive, ProperFraction
+from ser.support.settings import Count, NonNegative, Positive, ProperFraction, Size, Width
 
 CHUNK = 32  # clips at a time in `forward`, so that the activations stay in the processor's cache
 CONVOLUTIONAL_LAYERS = 7  # two blocks, and the flattening
@@ -37,9 +39,9 @@ class CNN(NetworkStage, kind="cnn"):
 
     def __init__(
         self,
-        filters: Count = 32,
-        hidden: Count = 128,
-        outputs: Count = 50,
+        filters: Size = 32,
+        hidden: Width = 128,
+        outputs: Width = 50,
         dropout: ProperFraction = 0.3,
         epochs: Count = 30,
         batch_size: Count = 32,
@@ -50,6 +52,13 @@ class CNN(NetworkStage, kind="cnn"):
         self.filters, self.hidden, self.outputs, self.dropout = filters, hidden, outputs, dropout
         self.epochs, self.batch_size = epochs, batch_size
         self.optimiser = partial(torch.optim.AdamW, lr=learning_rate, weight_decay=weight_decay, fused=True)
+        self._check_size(cells=1, bytes_each=8)
+
+    def _check_size(self, cells: int, bytes_each: int) -> None:
+        """`cells` is the size of a pooled map, which only the features can tell."""
+        weights = 9 * self.filters**2 + self.hidden * (self.filters * cells + self.outputs)
+        sizes = f"filters={self.filters}, hidden={self.hidden} and outputs={self.outputs}"
+        check_memory(f"A CNN with {sizes}", bytes_each * weights)
 
     def build(self) -> None:
         *shape, classes = self.sizes.tolist()
@@ -74,6 +83,8 @@ class CNN(NetworkStage, kind="cnn"):
 
         Call `double()` on them after training.
         """
+        # Each weight has a gradient and two moments.
+        self._check_size(math.prod(max(1, size // 4) for size in maps.shape[1:]), bytes_each=16)
         self.keep(sizes=torch.tensor([*maps.shape[1:], len(rows.classes)], device=maps.device))
         self.build()
         network = nn.Sequential(self.encoder, self.classifier).float()

@@ -6,7 +6,7 @@ from torch import Tensor
 from ser.frames import Frames
 from ser.parts import Stage, TrainingRows
 from ser.support.distances import nearest
-from ser.support.settings import Count, Fraction, Positive
+from ser.support.settings import Count, Fraction, Positive, Size
 
 
 def lbg(
@@ -76,7 +76,7 @@ class Quantise(Stage, kind="quantise"):
 
     def __init__(
         self,
-        words: Count = 16,
+        words: Size = 16,
         split: Positive = 0.02,
         shrink: Positive = 0.75,
         iterations: Count = 20,

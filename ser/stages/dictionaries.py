@@ -9,7 +9,7 @@ from ser.features.plca import normalise, plca, random_components
 from ser.frames import Frames
 from ser.parts import Stage, TrainingRows
 from ser.support.distances import pieces
-from ser.support.settings import Count
+from ser.support.settings import Count, Size
 
 
 def learn_words(components: Frames, rows: TrainingRows, words: int, iterations: int) -> Tensor:
@@ -26,7 +26,7 @@ class WordWeights(Stage, kind="word_weights"):
     gives = "frames"
     dictionary: Tensor  # (classes * words, bins)
 
-    def __init__(self, words: Count = 10, iterations: Count = 50) -> None:
+    def __init__(self, words: Size = 10, iterations: Count = 50) -> None:
         super().__init__()
         self.words, self.iterations = words, iterations
 
@@ -52,7 +52,7 @@ class WordSpace(Stage, kind="word_space"):
     gives = "frames"
 
     def __init__(
-        self, reduction: Stage, discriminant: Stage, words: Count = 10, iterations: Count = 50
+        self, reduction: Stage, discriminant: Stage, words: Size = 10, iterations: Count = 50
     ) -> None:
         super().__init__()
         self.reduction, self.discriminant = reduction, discriminant

@@ -6,7 +6,7 @@ from torch import Tensor
 from ser.features.summaries import subset, summarise
 from ser.frames import Frames
 from ser.parts import Stage, TrainingRows
-from ser.support.settings import Count
+from ser.support.settings import Size
 
 
 class Resample(Stage, kind="resample"):
@@ -14,7 +14,7 @@ class Resample(Stage, kind="resample"):
 
     takes = ("frames",)
 
-    def __init__(self, points: Count = 50) -> None:
+    def __init__(self, points: Size = 50) -> None:
         super().__init__()
         self.points = points
 

@@ -12,6 +12,10 @@ import numpy as np
 from ser.errors import UserError, unknown
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
+# Far past any that is useful, so that a slip of the keys is refused before it fills the memory.
+Size = Annotated[int, msgspec.Meta(ge=1, le=2**16)]  # of a filterbank, a codebook or a basis
+Width = Annotated[int, msgspec.Meta(ge=1, le=2**20)]  # of a dense layer
+Processes = Annotated[int, msgspec.Meta(ge=1, le=2**10)]
 Natural = Annotated[int, msgspec.Meta(ge=0)]
 Folds = Annotated[int, msgspec.Meta(ge=2)]
 Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
