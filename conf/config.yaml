@@ -2,7 +2,7 @@ defaults:
   - _self_
   - listed # generated: each file of head/ and distortion/, as head.<name> and distortion.<name>
   - data: demo
-  - method: stm_wide
+  - method: ${default_method:${data}} # auditory; for the demo, stm_wide
   - protocol: speaker
   - trainer: auto
   - logger: offline
@@ -40,18 +40,3 @@ hydra:
   sweep:
     dir: ${sweep_folder:${output_dir}}
     subdir: .
-  help:
-    template: |
-      Cross-validate a method on a set of clips, and save the model.
-
-        ser train                                   a demo on synthetic voices
-        ser train experiment=berlin_stm             <data>_<method>, for every pair
-        ser train experiment=paper/stm_berlin       a paper's own subset and split
-        ser train data=folder data.root=clips/      clips/<label>/*.wav
-        ser train -m method=stm,hybrid seed=0,1,2   a sweep
-        ser train launcher=local seed=0,1,2         its jobs side by side; or launcher=slurm
-
-      Settings, each changed as name=value. A wrong name for data, method, protocol,
-      heads or experiment lists the valid ones.
-
-      $CONFIG

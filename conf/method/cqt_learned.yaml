@@ -1,4 +1,4 @@
-# stm_learned, with nnAudio's constant-Q transform in place of the cochlea.
+# stm_learned on a constant-Q transform: nnAudio's, in place of the cochlea.
 defaults: [stm_learned, _self_]
 branches:
   modulation:

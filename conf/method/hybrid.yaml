@@ -1,4 +1,4 @@
-# Prosodic, spectral and wavelet features; correlation analysis; Fisher's discriminant; an SVM, then a tree.
+# Prosodic, spectral and wavelet features: correlation analysis, Fisher's discriminant, an SVM, then a tree.
 branches:
   prosodic:
     feature: {_target_: ser.features.prosody.Prosodic}

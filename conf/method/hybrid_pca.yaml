@@ -1,4 +1,4 @@
-# The paper's comparison: principal components in place of Fisher's discriminant.
+# hybrid with principal components: the paper's comparison with Fisher's discriminant.
 defaults: [hybrid, _self_]
 
 stages:

@@ -1,4 +1,4 @@
-# Every feature goes to the head: no correlation analysis and no projection.
+# hybrid with all its features: no correlation analysis and no projection.
 defaults: [hybrid, _self_]
 
 stages:

@@ -1,4 +1,4 @@
-# One network for each gender, which is predicted from the clip's mean pitch.
+# mfcc with one network for each gender. Gender is predicted from the clip's mean pitch.
 defaults: [mfcc, _self_]
 
 branches:

@@ -1,4 +1,4 @@
-# The paper's baseline: each short frame votes for the emotion of its nearest reference frame.
+# Frames vote by their nearest reference frame: the mfcc paper's baseline, on short frames.
 defaults: [mfcc, _self_]
 
 cepstra: {frame_ms: 16, hop_ms: 16}

@@ -1,4 +1,4 @@
-# The baseline that PLCA is compared with: statistics of MFCCs and their steps, and an SVM.
+# Statistics of MFCCs and their steps, and an SVM: the baseline that PLCA is compared with.
 branches:
   mfcc:
     feature: {_target_: ser.features.cepstra.MFCCStatistics, coefficients: 13, deltas: true}

@@ -1,4 +1,4 @@
-# The mean of the word weights, and their covariance after PCA.
+# plca with the covariance of the word weights: after PCA, and beside their mean.
 defaults: [plca, _self_]
 
 moments:

@@ -1,4 +1,4 @@
-# Variant 1: PCA and then LDA on the clip's vector.
+# plca with PCA and then LDA on the clip's vector: variant 1.
 defaults: [plca, _self_]
 
 stages:

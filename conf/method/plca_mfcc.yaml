@@ -1,4 +1,4 @@
-# Variant 3: components of the MFCCs, shifted to be positive.
+# plca on MFCCs: variant 3, for which they are shifted to be positive.
 defaults: [plca, _self_]
 
 components:

@@ -1,4 +1,4 @@
-# Variant 2: PCA and then LDA fitted on the words. A clip's components are projected, not weighed.
+# plca with PCA and then LDA on the words: variant 2. A clip's components are projected, not weighed.
 defaults: [plca, _self_]
 
 words:

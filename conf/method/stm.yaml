@@ -1,3 +1,4 @@
+# The main paper's modulation energies, CNN and gamma classifiers.
 low: 100 # Hz
 high: 1600
 epochs: 30

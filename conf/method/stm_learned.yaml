@@ -1,4 +1,4 @@
-# stm, with the cochlear and Gabor filters trained together with the CNN.
+# stm with trained filters: the cochlear and Gabor filters learn together with the CNN.
 low: 100 # Hz
 high: 1600
 channels: 97

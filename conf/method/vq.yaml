@@ -1,4 +1,4 @@
-# Modified VQ: statistics of the quantised prosodic tracks and of their first differences.
+# Vector quantisation of prosodic tracks: the modified VQ, with statistics of them and their first differences.
 frame_ms: 30
 hop_ms: 20
 quantise:

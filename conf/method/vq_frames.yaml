@@ -1,4 +1,4 @@
-# Plain VQ: one quantised value for each frame and track, resampled to a fixed length.
+# vq with one quantised value for each frame and track: plain VQ, resampled to a fixed length.
 defaults: [vq, _self_]
 
 summary: {_target_: ser.stages.summaries.Resample, points: 50}

@@ -5,6 +5,7 @@ import atexit
 import gc
 import io
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -91,6 +92,21 @@ def _plot_options(plot: argparse.ArgumentParser) -> None:
     add("--channel", help=CHANNEL_HELP)
 
 
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = _parser()
+    arguments, others = parser.parse_known_args(argv)
+    if "model" in arguments and not _is_model(arguments.model):
+        later = [*getattr(arguments, "audio", []), *getattr(arguments, "data", []), *others]
+        if model := next(filter(_is_model, later), None):
+            rest = [word for word in argv[1:] if word != model and arguments.command != "info"]
+            raise UserError(f"The model comes first: {shlex.join(['ser', argv[0], model, *rest])}")
+    return parser.parse_args(argv) if others else arguments
+
+
+def _is_model(path: str | Path) -> bool:
+    return str(path).endswith(".safetensors")
+
+
 def spare_the_collector() -> None:
     """Or Python searches the libraries' million objects for garbage: for a second at each end of a run."""
     gc.set_threshold(100_000)
@@ -106,7 +122,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if argv[:1] == ["train"]:  # Hydra parses these itself
             return import_module("ser.cli.train").train(argv[1:])
-        arguments = _parser().parse_args(argv)
+        arguments = _parse(argv)
         return getattr(import_module(f"ser.cli.{arguments.module}"), arguments.command)(arguments)
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,24 +1,30 @@
 """Hydra's configuration: where it lies, the parts of it that are generated, and its errors in short."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import hydra
 from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import ChoiceSweep, Glob
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ser.cli.overrides import literal
+from ser.cli.overrides import TEXT_SETTINGS, literal
 from ser.errors import UserError, unknown
 
 _INSTALLED, _CHECKOUT = (folder / "conf" for folder in Path(__file__).parents[1:3])
 CONF = _INSTALLED if _INSTALLED.is_dir() else _CHECKOUT
 GROUPS = ("data", "method", "protocol", "trainer", "logger", "launcher", "experiment")
 LISTED = {"head": "heads", "distortion": "augment"}  # groups that a run takes several of, by this setting
+DEFAULT_METHOD, DEMO_METHOD = "auditory", "stm_wide"
+MANIFESTS = (".csv", ".tsv", ".xlsx")
 
 
 class Catalogue:
@@ -35,6 +41,35 @@ class Catalogue:
             for path in sorted((folder / group).rglob("*.yaml"))
         }
 
+    def method(self, name: str) -> DictConfig:
+        """Its file, on top of those that it extends. Composing every method would take seconds."""
+        own = cast(DictConfig, OmegaConf.load(self.files("method")[name]))
+        bases = [self.method(base) for base in own.pop("defaults", []) if base != "_self_"]
+        return cast(DictConfig, OmegaConf.merge(*bases, own))
+
+    def method_advice(self, key: str, lacking: str = "") -> str:
+        """Names a method that has this setting, unless the method `lacking` has."""
+        path = key.split(".")[1:] if key.startswith("method.") else []
+        names = dict.fromkeys([DEMO_METHOD, DEFAULT_METHOD, "whisper", *self.files("method")])
+        owners = [name for name in names if path and _holds(self.method(name), path)]
+        return f"For a method that has it, add method={owners[0]}" if owners and lacking not in owners else ""
+
+    def with_first_choices(self, overrides: Sequence[str]) -> list[str]:
+        """Puts `method=a` before `method=a,b`, which then replaces it in each job.
+
+        Hydra first composes a sweep without its swept groups, and would refuse the settings of `a`.
+        """
+        led = []
+        for override in overrides:
+            if (group := override.partition("=")[0]) in ("data", "method", "protocol", "experiment"):
+                match OverridesParser.create().parse_override(override).value():
+                    case ChoiceSweep(list=[str(first), *_]):
+                        led.append(f"{group}={first}")
+                    case Glob() as glob:
+                        led += [f"{group}={name}" for name in glob.filter(list(self.files(group)))[:1]]
+            led.append(override)
+        return led
+
     def register(self, arguments: Sequence[str]) -> None:
         """Store the experiments `<data>_<method>`, and all heads' and distortions' settings."""
         store = ConfigStore.instance()
@@ -44,6 +79,7 @@ class Catalogue:
             store.store(name, {"defaults": defaults}, group="experiment", package="_global_")
         listed = [{f"{group}@{group}.{name}": name} for group in LISTED for name in self.files(group)]
         store.store("listed", {"defaults": listed})
+        OmegaConf.register_new_resolver("default_method", _default_method, replace=True)
         OmegaConf.register_new_resolver("workers", _workers, replace=True)
         OmegaConf.register_new_resolver("slurm", _slurm, replace=True)
 
@@ -55,15 +91,14 @@ class Catalogue:
 
     def check(self, overrides: Sequence[str], sweep: bool) -> None:
         """Refuse unknown names, and the forms of which Hydra would silently run only a part."""
-        for override in overrides:
+        for previous, override in pairwise(["", *overrides]):
             group, _, value = override.lstrip("+").partition("=")
             if override.startswith("~") and group[1:] in GROUPS:
                 raise UserError(f"A run needs a {group[1:]}. Choose one with {group[1:]}=<name>.")
-            if "=" not in override and (override.endswith(("/", ".csv", ".tsv")) or Path(override).is_dir()):
-                setting = "manifest data.path" if override.endswith("sv") else "folder data.root"
-                raise UserError(f"To train on that, write: data={setting}={override}")
+            if "=" not in override and not override.startswith(("-", "~")):
+                _refuse_bare_path(override, previous)
             if group in LISTED:
-                raise UserError(f"These are chosen as a list: '{LISTED[group]}=[{value}]'.")
+                raise UserError(f"These are chosen as a list: {shlex.quote(f'{LISTED[group]}=[{value}]')}")
             if group in GROUPS and "(" not in value:  # a function such as glob(*) is Hydra's to read
                 self._check_choice(group, value, sweep)
 
@@ -71,7 +106,8 @@ class Catalogue:
         names = [name.strip(" '\"").removesuffix(".yaml") for name in value.strip("[]").split(",")]
         several, files = len(names) > 1, self.files(group)
         if value.startswith("[") or (several and not sweep):
-            raise UserError(f"A run has one {group}. To run each of them: -m {group}={','.join(names)}")
+            each = shlex.quote(f"{group}={','.join(names)}")
+            raise UserError(f"A run has one {group}. To run each of them: -m {each}")
         if group == "launcher" and several:
             raise UserError("A sweep has one launcher.")
         for name in names:
@@ -88,6 +124,27 @@ class Catalogue:
         return UserError(
             f"{error}\nOr <data>_<method>, such as berlin_stm.\n  data: {data}\n  method: {methods}"
         )
+
+
+def _holds(settings: Any, path: Sequence[str]) -> bool:
+    for key in path:
+        if not isinstance(settings, DictConfig) or key not in settings.keys():  # noqa: SIM118
+            return False
+        settings = None if OmegaConf.is_interpolation(settings, key) else settings[key]
+    return True
+
+
+def _refuse_bare_path(word: str, previous: str) -> None:
+    if previous.partition("=")[0] in TEXT_SETTINGS:
+        raise UserError(f"A value with a space needs quotes: {shlex.quote(f'{previous} {word}')}")
+    if word.endswith("/") or Path(word).is_dir():
+        raise UserError(f"To train on that, write: data=folder {shlex.quote(f'data.root={word}')}")
+    if word.lower().endswith(MANIFESTS):
+        raise UserError(f"To train on that, write: data=manifest {shlex.quote(f'data.path={word}')}")
+
+
+def _default_method(data: str) -> str:
+    return DEMO_METHOD if Path(data).stem == "demo" else DEFAULT_METHOD
 
 
 def _workers(asked: int | None, accelerator: str) -> int:
@@ -112,6 +169,9 @@ def short_errors() -> Iterator[None]:
             raise own from None
         message = re.split(r"\n\s*(?:Config search path|full_key|See https)", str(error))[0].strip()
         message = re.sub(r"\nTo append to your config use \+([^=]*).*", _where_set, message)
+        message = re.sub(r"^Key ('.*') is not in struct$", r"There is no setting \1.", message)
+        if deleted := re.search(r"Could not delete from config. '(method\.[^']*)'", message):
+            message = f"{message} {Catalogue().method_advice(deleted[1])}".strip()
         raise UserError(message) from None
     except RuntimeError as error:
         if not type(error).__module__.startswith("submitit."):
@@ -126,7 +186,7 @@ def _where_set(match: re.Match[str]) -> str:
     owners = [f"{group}={name}" for name, path in files.items() if key in OmegaConf.load(path)]
     if owners:
         return f" It is a setting of {', '.join(owners)}."
-    return " There is no such setting: --help lists them."
+    return f" {Catalogue().method_advice(match[1]) or 'There is no such setting: --cfg job lists them.'}"
 
 
 def _first_cause(error: BaseException) -> BaseException:

@@ -15,15 +15,18 @@ from omegaconf import DictConfig
 from ser.cli import spare_the_collector
 from ser.cli.config import short_errors
 from ser.cli.sweep import Outcome, Sweep
+from ser.cli.unread import refuse_unread
 from ser.errors import UserError
 from ser.support.forks import end_with
 from ser.support.progress import say
-from ser.support.settings import Count, checked
+from ser.support.settings import Processes, checked
 
 Finished = tuple[Path, dict[str, Any]]  # a run's folder and results
 
 
 def run_alone(config: DictConfig) -> Finished:
+    hydra = HydraConfig.get()
+    refuse_unread(config, hydra.overrides.task, hydra.runtime.choices)
     devices, nodes = _size(config)
     return _run(config, None) if devices * nodes == 1 else _run_apart(config, None)
 
@@ -41,6 +44,8 @@ def run_in_sweep(config: DictConfig, sweep: Sweep) -> None:
     if reports:
         sweep.report(hydra.job.num, Outcome(name))
     try:
+        if not sweep.varies_parts:
+            refuse_unread(config, hydra.overrides.task, hydra.runtime.choices)
         outcome = Outcome(name, str(_run_apart(config, sweep.name)[0].absolute()), None)
     except UserError as error:
         say(f"error: {error}")
@@ -55,7 +60,7 @@ def run_in_sweep(config: DictConfig, sweep: Sweep) -> None:
 def _size(config: DictConfig) -> tuple[int, int]:
     with short_errors():
         devices, nodes = (
-            checked(f"trainer.{key}", config.trainer[key], Count) for key in ("devices", "num_nodes")
+            checked(f"trainer.{key}", config.trainer[key], Processes) for key in ("devices", "num_nodes")
         )
     return devices, nodes
 

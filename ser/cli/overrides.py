@@ -1,11 +1,14 @@
 """Users' paths and labels, quoted so that Hydra takes them as the text that they are."""
 
+import os
 import re
 from collections.abc import Callable
 
 from ser.errors import UserError
+from ser.support.files import user_path
 
 _ITEM = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,:]*?))\s*([,:]|$)""")
+_QUOTED = r"""'[^']*'|"[^"]*\""""
 
 
 def quote(text: str) -> str:
@@ -19,6 +22,18 @@ def _text(value: str) -> str:
         return value
     already_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
     return quote(value[1:-1] if already_quoted else value)
+
+
+def _swept(value: str, one: str) -> list[str]:
+    """The values between commas, if each matches the pattern `one`. Otherwise all of it is one value."""
+    return re.findall(one, value) if re.fullmatch(f"(?:{one})(?:,(?:{one}))*", value) else [value]
+
+
+def _texts(key: str, value: str) -> list[str]:
+    """A sweep's values. A comma belongs to a path that exists, and to a pattern unless each is quoted."""
+    if key in ONE_FOR_A_SWEEP or os.path.exists(user_path(value)):  # noqa: PTH110
+        return [value]
+    return _swept(value, f"{_QUOTED}|null" if key.endswith("pattern") else f"{_QUOTED}|[^,]+")
 
 
 def _items(inside: str) -> list[tuple[str, str]]:
@@ -37,6 +52,8 @@ def _labels(value: str) -> str:
 
 def _pairs(value: str, read: Callable[[str], str] = str) -> str:
     """`{01:خشم,NA:null}` as a list of pairs, since Hydra's keys can be neither quoted nor in any script."""
+    if len(swept := _swept(value, rf"null|\{{(?:{_QUOTED}|[^{{}}'\"])*\}}")) > 1:
+        return ",".join(_pairs(each, read) for each in swept)
     if value == "null":
         return value
     items = _items(value[1:-1])
@@ -46,11 +63,11 @@ def _pairs(value: str, read: Callable[[str], str] = str) -> str:
     return f"[{','.join(f'[{key},{read(item)}]' for (key, _), (item, _) in zip(keys, values, strict=True))}]"
 
 
+ONE_FOR_A_SWEEP = ("output_dir", "logger.project", "logger.entity", "logger.group")
 TEXT_SETTINGS = (
     *("data.root", "data.path", "data.name", "data.pattern", "data.speaker_pattern"),
-    *("protocol.root", "output_dir"),
-    *("method.encoder", "method.revision", "head.svm_tree.neutral"),
-    *("logger.project", "logger.entity", "logger.group"),
+    *("protocol.root", "method.encoder", "method.revision", "head.svm_tree.neutral"),
+    *ONE_FOR_A_SWEEP,
 )
 LITERAL: dict[str, Callable[[str], str]] = {
     **dict.fromkeys(TEXT_SETTINGS, _text),
@@ -60,7 +77,9 @@ LITERAL: dict[str, Callable[[str], str]] = {
 }
 
 
-def literal(argument: str) -> str:
+def literal(argument: str, sweep: bool = False) -> str:
     key, equals, value = argument.partition("=")
+    if sweep and equals and key.lstrip("+") in TEXT_SETTINGS:
+        return f"{key}={','.join(map(_text, _texts(key.lstrip('+'), value)))}"
     convert = LITERAL.get(key.lstrip("+"))
     return f"{key}={convert(value)}" if equals and convert else argument

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from joblib import cpu_count
 
 from ser.errors import UserError
-from ser.support.settings import Count, checked
+from ser.support.settings import Processes, checked
 
 CORES_PER_DEVICE = 4
 
@@ -36,7 +36,7 @@ def usable_gpus(accelerator: str) -> list[str]:
 
 def local_workers(asked: int | None, accelerator: str) -> int:
     if asked is not None:
-        return checked("launcher.workers", asked, Count)
+        return checked("launcher.workers", asked, Processes)
     return len(usable_gpus(accelerator)) or max(cpu_count() // CORES_PER_DEVICE, min(2, cpu_count()))
 
 

@@ -10,22 +10,28 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
+from ser.audio.channels import channel_number
 from ser.audio.recording import Recording, TooLong
 from ser.errors import BadAudio, UserError
 from ser.features.modulation import SpectroTemporalModulation
 from ser.reports import charts, pictures
-from ser.support.files import write_whole
+from ser.support.files import refuse_anothers, write_whole
 
 FORMATS = (".png", ".pdf", ".svg")
+CREATOR = "ser plot"
+# As the metadata of PNG, PDF and SVG hold it.
+SIGNATURE = rb"Creator\0%s|/Creator \(%s\)|<dc:title>%s</dc:title>" % ((CREATOR.encode(),) * 3)
 
 
 def plot(arguments: Namespace) -> int:
     output = arguments.output or Path(arguments.audio.stem + FORMATS[0])
     if output.suffix.lower() not in FORMATS:
         raise UserError(f"Cannot draw to {output}. End its name with one of {', '.join(FORMATS)}.")
-    start, end, channel = arguments.start, arguments.end, arguments.channel
-    if not 0 <= (start or 0) < (sys.maxsize if end is None else end) <= sys.maxsize or (channel or 0) < 0:
-        raise UserError("--start and --channel cannot be negative, and --end must come after --start.")
+    refuse_anothers(output, SIGNATURE, "Choose another name with -o.")
+    start, end = arguments.start, arguments.end
+    channel = None if arguments.channel is None else channel_number(arguments.channel)
+    if not 0 <= (start or 0) < (sys.maxsize if end is None else end) <= sys.maxsize:
+        raise UserError("--start cannot be negative, and --end must come after --start.")
     feature = SpectroTemporalModulation(low=arguments.low, high=arguments.high)
     try:
         wave = Recording(arguments.audio, channel, start, end).read().wave()
@@ -42,7 +48,7 @@ def plot(arguments: Namespace) -> int:
     _draw(left, "Auditory spectrogram", pictures.spectrogram(feature.spectrogram, wave))
     _draw(right, "Modulation map", pictures.modulation_map(feature, energies))
     figure.colorbar(right.images[0], label="dB from the peak")
-    figure.savefig(content := io.BytesIO(), format=output.suffix[1:].lower())
+    figure.savefig(content := io.BytesIO(), format=output.suffix[1:].lower(), metadata={"Creator": CREATOR})
     write_whole(output, content.getvalue())
     print(output)
     return 0

@@ -24,7 +24,8 @@ class Outcome(NamedTuple):
 
 
 class Sweep:
-    def __init__(self) -> None:
+    def __init__(self, varies_parts: bool = False) -> None:
+        self.varies_parts = varies_parts
         self.name = time.strftime("sweep-%Y%m%d-%H%M%S")
         self.process = os.getpid()
         self.folder: Path | None = None

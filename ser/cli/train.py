@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,21 +17,33 @@ from ser.cli.config import CONF, Catalogue, short_errors
 from ser.cli.launch import run_alone, run_in_sweep
 from ser.cli.overrides import literal
 from ser.cli.sweep import Outcome, Sweep
+from ser.cli.train_help import train_help
 from ser.errors import UserError
 
 REAL_CORPUS = "For real speech, run: {command} experiment=berlin_stm"
 SWEEPS_ITSELF = ("experiment=paper/", "launcher=local", "launcher=slurm")
+# The jobs of such a sweep have different parts, so a setting may be meant for only some of them.
+VARIES_PARTS = re.compile(
+    r"experiment=paper/|(experiment|method|test_distortion)=.*[,(]|[\w.]*(heads|augment|use)=(\[.*\]|\w+),"
+)
 
 
 def train(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "-cd", type=Path)
     parser.add_argument("--multirun", "-m", action="store_true")
+    parser.add_argument("--help", "-h", action="store_true")
     flags, overrides = parser.parse_known_args(arguments)
     catalogue = Catalogue(flags.config_dir)
+    if flags.help:
+        print(train_help(catalogue))
+        return 0
+    if flags.multirun and {"--cfg", "-c", "--info", "-i", "--run", "-r"}.intersection(overrides):
+        raise UserError("That option is for a single job. Leave out -m, and give each setting one value.")
     catalogue.register(overrides)
-    catalogue.check(overrides, flags.multirun or any(each.startswith(SWEEPS_ITSELF) for each in overrides))
-    sweep, faults = Sweep(), list[str]()
+    is_sweep = flags.multirun or any(each.startswith(SWEEPS_ITSELF) for each in overrides)
+    catalogue.check(overrides, is_sweep)
+    sweep, faults = Sweep(varies_parts=any(map(VARIES_PARTS.match, overrides))), list[str]()
     OmegaConf.register_new_resolver("sweep_folder", sweep.begin, replace=True)
     command = "python train.py" if Path(sys.argv[0]).name == "train.py" else "ser train"
 
@@ -51,7 +64,9 @@ def train(arguments: Sequence[str]) -> int:
     options = ["--multirun"] if flags.multirun else []
     if flags.config_dir:
         options += ["--config-dir", str(flags.config_dir)]
-    argv = [sys.argv[0], *options, *map(literal, overrides)]
+    with short_errors():
+        overrides = catalogue.with_first_choices(overrides) if is_sweep else overrides
+    argv = [sys.argv[0], *options, *(literal(override, is_sweep) for override in overrides)]
     environment = {"HYDRA_FULL_ERROR": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     try:
         with patch.object(sys, "argv", argv), patch.dict(os.environ, environment), short_errors():

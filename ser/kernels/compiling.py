@@ -1,11 +1,14 @@
 """How numba compiles the kernels and their pieces."""
 
 import hashlib
-from functools import partial
+import sys
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from numba import config, njit
+
+from ser.support.files import cache_folder
 
 # Kernels allocate nothing, so they do without numba's reference counting, which is slow in inner loops.
 _compile: Any = partial(njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
@@ -15,7 +18,28 @@ _SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).pa
 def kernel(function: Any, **options: Any) -> Any:
     """Compiled on first use, and kept under a name that changes with any file that it may draw on."""
     function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"
-    return _compile(nogil=True, cache=True, **options)(function)
+    return kept(_compile(nogil=True, **options)(function))
+
+
+def kept(compiled: Any) -> Any:
+    """Its machine code goes to numba's own folders or, if none of them can be written, to our cache."""
+    for folder in (vars(config)["CACHE_DIR"], str(cache_folder() / "numba")):
+        vars(config)["CACHE_DIR"] = folder
+        try:
+            compiled.enable_caching()
+        except RuntimeError:
+            continue
+        return compiled
+    _say_uncached()
+    return compiled
+
+
+@cache
+def _say_uncached() -> None:
+    print(
+        "Compiling takes a while. To do it once, set SER_CACHE to a writable folder.",
+        file=sys.stderr,
+    )
 
 
 routine = _compile(no_cpython_wrapper=True)  # for kernels alone to call

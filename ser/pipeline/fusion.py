@@ -12,7 +12,7 @@ from ser.errors import UserError
 from ser.frames import Value
 from ser.parts import Feature, Form, Head, Part, TrainingRows
 from ser.pipeline.fitting import fit_copies, inner_scores
-from ser.pipeline.trunk import Trunk, refuse_form
+from ser.pipeline.trunk import Trunk
 from ser.support.settings import Folds
 
 SHRINKAGE = 1e-3  # keeps the weights finite when the inner folds hold no mistake
@@ -42,8 +42,7 @@ class Fusion(Trunk, kind="fusion"):
 
     def forms(self, features: Mapping[str, Feature]) -> list[Form]:
         for name, trunk, head in self._pairs():
-            if head.takes not in (forms := trunk.forms(features)):
-                raise refuse_form(f"The head of '{name}'", [head.takes], forms[0])
+            trunk.check_head(f"The head of '{name}'", head, features)
         return ["logits"]
 
     def forward(self, features: Mapping[str, Value], fit: TrainingRows | None = None) -> dict[Form, Value]:

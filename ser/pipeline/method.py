@@ -13,7 +13,7 @@ from ser.heads.by_gender import ByGender
 from ser.parts import Feature, Head, Part, TrainingRows
 from ser.parts.description import describe, digest
 from ser.pipeline.fitting import fit_copies, inner_scores, take
-from ser.pipeline.trunk import Pipeline, Trunk, refuse_form
+from ser.pipeline.trunk import Pipeline, Trunk
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,8 @@ class Method:
     def __post_init__(self) -> None:
         if not self.features or not self.heads:
             raise UserError("A method needs at least one branch and one head.")
-        forms = self.trunk.forms(self.features)
         for name, head in self.heads.items():
-            if head.takes not in forms:
-                raise refuse_form(f"The head '{name}'", [head.takes], forms[0])
+            self.trunk.check_head(f"The head '{name}'", head, self.features)
             if isinstance(head, ByGender):
                 head.check_parts([*self.features.values(), self.trunk])
 

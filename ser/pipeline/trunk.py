@@ -31,6 +31,10 @@ def _form_after(stages: Sequence[Stage], form: Form) -> Form:
     return form
 
 
+def _has_network(stages: Sequence[Stage]) -> bool:
+    return any(isinstance(stage, NetworkStage) for stage in stages)
+
+
 def _as_vectors(value: Value) -> Value:
     return value.flatten(1) if isinstance(value, Tensor) else value
 
@@ -54,6 +58,22 @@ class Trunk(Part, kind="trunk"):
         form = _form_after(stages, forms[self.names[0]] if len(forms) == 1 else "vector")
         form = "vector" if form == "map" else form
         return [form, "logits"] if any(isinstance(m, NetworkStage) for m in self.modules()) else [form]
+
+    def check_head(self, title: str, head: Head, features: Mapping[str, Feature]) -> None:
+        """Refuses a head that cannot read this trunk, or that would read only one of its networks."""
+        if head.takes not in (forms := self.forms(features)):
+            raise refuse_form(title, [head.takes], forms[0])
+        if head.takes == "logits" and len(networks := self._rival_networks()) > 1:
+            raise UserError(
+                f"{title} reads one network, but the branches {', '.join(networks)} each have one. "
+                "Leave that head out, or make each branch a member of method.fuse."
+            )
+
+    def _rival_networks(self) -> list[str]:
+        """The branches that end in class scores of their own, unless a later network reads them all."""
+        if _has_network(self.settings.get("stages", [])):
+            return []
+        return [name for name, chain in self.settings.get("branches", {}).items() if _has_network(chain)]
 
     def forward(self, features: Mapping[str, Value], fit: TrainingRows | None = None) -> dict[Form, Value]:
         """Each branch's feature -> what heads take, by form. Given training rows, it fits as it goes."""

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
@@ -38,9 +39,8 @@ class Dashboard(Configured):
         """An online run that cannot start is kept offline, to be synced later."""
         mode, self.folder = self.settings["mode"], folder
         if mode == "online":
-            advice = (
-                f"The run is logged offline instead. Upload it with: wandb sync {folder}/wandb/offline-run-*"
-            )
+            runs = f"{shlex.quote(str(folder / 'wandb'))}/offline-run-*"
+            advice = f"The run is logged offline instead. Upload it with: wandb sync {runs}"
             self.run = self._attempt(lambda: self._open("online", name, config), advice)
         if mode != "disabled" and self.run is None:
             self.run = self._attempt(lambda: self._open("offline", name, config))

@@ -249,7 +249,7 @@ def test_a_finished_run_is_printed_and_another_is_refused(voices, tmp_path, monk
     before = results_of(folder)
     with monkeypatch.context() as patch:
         patch.delattr(Method, "fit")
-        assert train_on(voices, folder, *SIMPLE, "head.svm.c=3").succeeded().out == first.out
+        assert train_on(voices, folder, *SIMPLE, "trainer.checkpoint_seconds=5").succeeded().out == first.out
         train_on(voices, folder, *SIMPLE, "seed=1").refused(folder, "overwrite=true")
         train_on(voices[1:], folder, *SIMPLE).refused("overwrite=true")
     train_on(voices, folder, *SIMPLE, "seed=1", "heads=[threshold]", "overwrite=true").refused()
