@@ -45,7 +45,7 @@ def _advice(key: str, method: str, settings: Mapping[str, Any]) -> str:
 
 def _roots(settings: Mapping[str, Any], grid: Mapping[str, Any]) -> Iterator[str]:
     """The settings that a job is built from."""
-    yield from {*OmegaConf.load(CONF / "config.yaml"), *GROUPS} - {"method"}  # type: ignore[misc]
+    yield from {*OmegaConf.load(CONF / "config.yaml"), *GROUPS} - {"method"}
     yield from ("method.use", "method.stages", "method.fuse")
     method = settings["method"]
     members = method["fuse"].values() if isinstance(method.get("fuse"), dict) else []

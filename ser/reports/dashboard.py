@@ -6,6 +6,7 @@ import shlex
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from unittest.mock import patch
@@ -37,9 +38,13 @@ class Dashboard(Configured):
 
     def start(self, folder: Path, name: str, config: Mapping[str, Any]) -> None:
         """An online run that cannot start is kept offline, to be synced later."""
-        mode, self.folder = self.settings["mode"], folder
+        self.folder = folder
+        with self._in_folder("WANDB_CACHE_DIR"):  # if it cannot write its own log, it prints it
+            self._start(self.settings["mode"], name, config)
+
+    def _start(self, mode: str, name: str, config: Mapping[str, Any]) -> None:
         if mode == "online":
-            runs = f"{shlex.quote(str(folder / 'wandb'))}/offline-run-*"
+            runs = f"{shlex.quote(str(self.folder / 'wandb'))}/offline-run-*"
             advice = f"The run is logged offline instead. Upload it with: wandb sync {runs}"
             self.run = self._attempt(lambda: self._open("online", name, config), advice)
         if mode != "disabled" and self.run is None:
@@ -67,9 +72,7 @@ class Dashboard(Configured):
             if self.settings["model"]:
                 self.run.log_artifact(uploads.model(finished.results, model_path))
 
-        # W&B stages tables and artifacts until they are synced. Here they go when the run's folder goes.
-        staging = os.environ.get("WANDB_DATA_DIR") or str(self.folder.resolve() / "wandb")
-        with patch.dict(os.environ, WANDB_DATA_DIR=staging):
+        with self._in_folder("WANDB_DATA_DIR"):  # where tables and artifacts wait until they are synced
             self._log(log)
 
     def finish(self, failed: bool) -> None:
@@ -77,6 +80,11 @@ class Dashboard(Configured):
             self.run = None
             advice = f"What it logged is in {self.folder}/wandb, for `wandb sync`."
             self._attempt(lambda: run.finish(exit_code=int(failed)), advice)
+
+    def _in_folder(self, variable: str) -> AbstractContextManager:
+        """Moves one of W&B's folders from the home to the run's, unless the user has chosen a place."""
+        place = os.environ.get(variable) or str(self.folder.resolve() / "wandb")
+        return patch.dict(os.environ, {variable: place})
 
     def _open(self, mode: Literal["online", "offline"], name: str, config: Mapping[str, Any]) -> Any:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or W&B calls home even when offline

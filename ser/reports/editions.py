@@ -15,9 +15,7 @@ def editions(runs: Sequence[Results]) -> dict[str, list[Results]]:
     # Those that are known to differ come first, so that the rest see every edition that they might join.
     for same in sorted(alike, key=lambda same: -max(versions[_parts(run)] for run in same)):
         possible = [each for each in found if not _differ(same, each)]
-        shared = [
-            len(set(_code(same[0])) & {part for run in each for part in _code(run)}) for each in possible
-        ]
+        shared = [len(_digests(same) & _digests(each)) for each in possible]
         if possible and shared.count(max(shared)) == 1:
             possible[shared.index(max(shared))].extend(same)
         else:
@@ -26,10 +24,8 @@ def editions(runs: Sequence[Results]) -> dict[str, list[Results]]:
         return {"": found[0]}
     releases = [max(map(_release, each)) for each in found]
     return {
-        f" (ser {release})"
-        if release and releases.count(release) == 1
-        else f" (code {_short(each[0])})": each
-        for release, each in zip(releases, found, strict=True)
+        f" (ser {name})" if name and releases.count(name) == 1 else f" (code {_short(each[0])})": each
+        for name, each in zip(releases, found, strict=True)
     }
 
 
@@ -42,9 +38,8 @@ def _differ(some: Sequence[Results], others: Sequence[Results]) -> bool:
 def _parts(run: Results) -> tuple[str, ...]:
     """Those that one variant's runs need not share."""
     settings = run["settings"]
-    classes = (
-        v for head in run["heads"] for k, v in head_settings(run, head).items() if k.endswith("_target_")
-    )
+    heads = (pair for head in run["heads"] for pair in head_settings(run, head).items())
+    classes = (value for key, value in heads if key.endswith("_target_"))
     tests = (name for name in ("test_distortion", "robustness") if settings.get(name))
     return tuple(sorted({*run["heads"], *classes, *tests, *settings.get("distortion", ())}))
 

@@ -136,7 +136,7 @@ def _count_once(row: Row, predictions: "Mapping[str, pd.DataFrame]") -> None:
 
 
 def _method_names(runs: Sequence[Results]) -> dict[str, str]:
-    titles = {}
+    titles: dict[str, str] = {}
     for same in grouped(runs, lambda run: [run["method"], variants.method_settings(run)]):
         # An earlier release's run does not say which augmentation is the method's own.
         title = variants.method_title(max(same, key=lambda run: "default_augment" in run["settings"]))
@@ -152,7 +152,7 @@ def _method_names(runs: Sequence[Results]) -> dict[str, str]:
 
 def _corpus_names(runs: Sequence[Results]) -> dict[str, str]:
     """Manifests or folders that hold the same clips are one corpus, under all their names."""
-    titles = {}
+    titles: dict[str, str] = {}
     for same in grouped(runs, lambda run: [run["data"]["name"], _corpus_settings(run)]):
         sources = " = ".join(sorted({run["data"].get("source") or "" for run in same} - {""}))
         titles |= {run["id"]: _corpus_title(run, sources or run["data"]["name"]) for run in same}
@@ -196,6 +196,7 @@ def _corpus_settings(run: Results) -> Settings:
 
 
 def _protocol_settings(run: Results) -> Settings:
+    """With the split's facts, of which a false one equals one that an older release did not record."""
     return variants.settings_of(run, "protocol") | {
         key: fact for key, fact in run["protocol"].items() if fact
     }

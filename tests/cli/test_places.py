@@ -67,6 +67,17 @@ def test_an_unwritable_home_names_the_caches_variable(homeless, voices_folder):
         ser_command("train", *SIMPLE, *data).refused("export SER_CACHE=")
 
 
+def test_wandb_is_quiet_without_a_home(homeless, tmp_path):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("WANDB")}
+    code = (
+        "from pathlib import Path; from ser.reports.dashboard import Dashboard\n"
+        "log = Dashboard(); log.start(Path(), 'name', {}); log.finish(failed=False)"
+    )
+    environment["PYTHONPATH"] = str(ROOT)
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert done.stderr == "" and any(tmp_path.glob("wandb/offline-run-*"))
+
+
 @pytest.mark.parametrize("has_cache", [False, True])
 def test_kernels_run_where_numba_can_write_nowhere(homeless, tmp_path, has_cache):
     (tmp_path / "__pycache__").touch()

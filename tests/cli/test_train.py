@@ -1,5 +1,6 @@
 """`ser train` as a user meets it: outputs, bad clips, bad settings, reruns and sweeps."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -66,7 +67,7 @@ def test_a_manifest_scores_as_its_folder_does_on_any_number_of_threads(trained, 
     torch.set_num_threads(1 if threads > 1 else 2)
     try:
         table = voices[["path", "label", "speaker"]].sample(frac=1, random_state=0)
-        train_on(table, tmp_path / "run", *QUICK, "method.epochs=10").succeeded()
+        train_on(table, tmp_path / "run", *QUICK, "method=stm_wide", "method.epochs=10").succeeded()
     finally:
         torch.set_num_threads(threads)
     ours, theirs = (predictions_of(f).sort_values(["head", "path"]) for f in (tmp_path / "run", trained))
@@ -288,11 +289,12 @@ def test_a_sweep_ends_with_a_comparison_and_names_its_failures(tmp_path):
     compared = ser_command("compare", tmp_path).succeeded().out
     assert compared.count("Protocol:") == 2
     for text in (outcome.out, compared):
-        (row,) = (line.split() for line in text.splitlines() if "levels=5" in line)
+        (row,) = (line.split() for line in text.splitlines() if re.match(r"\S+ +gamma levels=5", line))
         uar = np.mean(
             [run["heads"]["gamma"]["uar"] for run in runs if run["settings"]["head"]["gamma"]["levels"] == 5]
         )
-        assert row[:5] == ["mfcc_statistics", "gamma", "levels=5", "2", f"{100 * uar:.1f}"]
+        assert row[:5] == ["mfcc_statistics", "gamma", "levels=5", "1", f"{100 * uar:.1f}"]
+        assert "seed changed nothing" in text
 
 
 @pytest.mark.parametrize("method", ["stm_wide", "hybrid", "vq", "plca"])
