@@ -5,7 +5,6 @@ from functools import cache
 from itertools import product
 from math import gcd
 
-import av
 import numpy as np
 import soundfile
 import torch
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from ser import SAMPLE_RATE
 from ser.audio.recording import Recording
-from ser.augmentation import Distortion
+from ser.augmentation import MP3, Distortion
 from ser.support.files import data_folder
 
 BACKGROUNDS = ("rain", "sea-waves", "fire-crackling", "helicopter", "chainsaw")
@@ -82,21 +81,6 @@ class Rate(Condition):
         soundfile.write(file := io.BytesIO(), lower.clip(-1, 1), self.rate, format="WAV")
         file.seek(0)
         return Recording(soundfile.read(file)).read().wave()
-
-
-class MP3(Condition):
-    """LAME at 16 kbit/s."""
-
-    def change(self, wave: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        with av.open(file := io.BytesIO(), "w", format="mp3") as container:
-            stream = container.add_stream("libmp3lame", rate=SAMPLE_RATE, layout="mono")
-            stream.codec_context.bit_rate = 16_000
-            frame = av.AudioFrame.from_ndarray(wave[None], format="flt", layout="mono")
-            frame.sample_rate, frame.pts = SAMPLE_RATE, 0
-            container.mux([*stream.encode(frame), *stream.encode(None)])
-        file.seek(0)
-        with av.open(file) as container:
-            return np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
 
 
 class Room(Condition):

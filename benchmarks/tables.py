@@ -1,6 +1,7 @@
 """What the scripts that write the docs' tables share: runs, their results, and a page's marked places."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -18,7 +19,8 @@ def sweep(runs: Path, overrides: str) -> list[tuple[Path, dict[str, Any]]]:
     folder = runs / sha256(overrides.encode()).hexdigest()[:8]
     if not (folder / "complete").exists():
         command = [sys.executable, ROOT / "train.py", "-m", *shlex.split(overrides), "logger=none"]
-        subprocess.run([*command, f"output_dir={folder}"], check=True, stdout=sys.stderr)
+        environment = os.environ | {"PYTHONPATH": str(ROOT / "benchmarks")}  # for its own distortions
+        subprocess.run([*command, f"output_dir={folder}"], check=True, stdout=sys.stderr, env=environment)
         (folder / "complete").write_text(overrides)
     return [(path.parent, json.loads(path.read_bytes())) for path in sorted(folder.glob("*/results.json"))]
 

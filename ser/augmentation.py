@@ -1,6 +1,8 @@
 """Distortions of one waveform, for augmenting training clips and for testing under worse conditions."""
 
+import io
 import math
+from typing import Any, Literal
 
 import soxr
 import torch
@@ -13,6 +15,7 @@ from ser.parts import Part
 from ser.support.settings import Fraction, Positive, Seed
 
 TELEPHONE_RATE = 8_000
+LONGEST_PAUSE = 30  # seconds
 LOWEST_NOISE = 50  # Hz: coloured noise is flat below this, or its power would all be inaudible
 
 
@@ -154,6 +157,49 @@ class NarrowBand(Distortion, kind="narrow_band"):
     def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
         rate = round(_uniform(self.rates, generator), -2)  # a simple ratio is faster
         return _resample(_resample(wave, SAMPLE_RATE, rate), rate, SAMPLE_RATE)
+
+
+class Pauses(Distortion, kind="pauses"):
+    """Within `seconds` of room tone before and after the clip, at a level within `decibels` under it."""
+
+    def __init__(
+        self,
+        seconds: tuple[Positive, Positive] = (2, 2),
+        decibels: tuple[float, float] = (35, 35),
+        seed: Seed = 0,
+    ) -> None:
+        super().__init__(seed)
+        if max(seconds) > LONGEST_PAUSE:
+            raise UserError(f"seconds must be at most {LONGEST_PAUSE}.")
+        self.seconds, self.decibels = seconds, decibels
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        sizes = [math.ceil(_uniform(self.seconds, generator) * SAMPLE_RATE) for _ in range(2)]
+        tone = _coloured(sum(sizes), 0.5, generator)
+        tone *= wave.std(correction=0) / tone.std() * 10 ** (-_uniform(self.decibels, generator) / 20)
+        before, after = tone.split(sizes)
+        return torch.cat([before, wave, after])
+
+
+class MP3(Distortion, kind="mp3"):
+    """Encoded at so many `kilobits` a second."""
+
+    def __init__(self, kilobits: Literal[8, 16, 24, 32, 48, 64] = 16, seed: Seed = 0) -> None:
+        super().__init__(seed)
+        self.kilobits = kilobits
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        import av
+
+        with av.open(file := io.BytesIO(), "w", format="mp3") as container:
+            stream: Any = container.add_stream("libmp3lame", rate=SAMPLE_RATE, layout="mono")
+            stream.codec_context.bit_rate = 1000 * self.kilobits
+            frame = av.AudioFrame.from_ndarray(wave[None].contiguous().numpy(), format="flt", layout="mono")
+            frame.sample_rate, frame.pts = SAMPLE_RATE, 0
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+        file.seek(0)
+        with av.open(file, "r") as encoded:
+            return torch.cat([torch.from_numpy(each.to_ndarray()[0]) for each in encoded.decode(audio=0)])
 
 
 class Mixed(Distortion, kind="mixed"):

@@ -1,6 +1,7 @@
 # The best model that needs no download: ripple filters on the auditory spectrogram, and prosodic contours.
 silence_db: 40
 detect: true # cut each clip to its detected speech
+augment: [noisy, distant]
 branches:
   cortex:
     feature:

@@ -5,6 +5,7 @@ layers: null # those to choose from, counted from 1; null is all
 keep: 6
 precision: auto # bfloat16 where the processor has it, else float32
 detect: true # cut each clip to its detected speech
+augment: [noisy, distant]
 
 branches:
   encoder:

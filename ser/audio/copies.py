@@ -57,7 +57,7 @@ def difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _stacked(prints: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the fingerprints that are not empty, and those as rows of 64-bit words."""
     positions = np.flatnonzero([len(each) for each in prints])
-    rows = np.array([prints[position] for position in positions], np.uint8)
+    rows = np.array([prints[position] for position in positions.tolist()], np.uint8)
     return positions, rows.reshape(len(positions), FINGERPRINT_BYTES).view(np.uint64)
 
 

@@ -63,7 +63,7 @@ class Detector(nn.Module):
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
-    layer = nn.Linear(*weight.shape[::-1], device="meta")  # a real one would draw from the global generator
+    layer = nn.Linear(weight.shape[1], len(weight), device="meta")  # a real one draws from the global seed
     layer.load_state_dict({"weight": weight.contiguous(), "bias": bias}, assign=True)
     return layer
 

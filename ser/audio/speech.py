@@ -16,6 +16,8 @@ WORD = 8  # so many in a row must be speech with a mean probability of `SURE`
 SURE, LIKELY, POSSIBLE = 0.7, 0.5, 0.3
 RISE = 10.0  # power over the background at which sound that adjoins speech belongs to it
 FAINTEST = 10**-2.5  # of the loudest power: fainter sound does not, as any noise would hide it
+LEAST_CHANGE = 0.15  # dB from frame to frame: speech changes by 3, and by 1 under as loud a noise
+TAPER = np.hanning(2 * FRAME).astype(np.float32) ** 2
 ONSET = 2  # frames that the detector takes to notice speech
 GAP = 6  # within an utterance, as before a plosive
 HALF_PAUSE = 12  # a pause longer than twice this is shortened to that
@@ -42,7 +44,7 @@ def _find_speech(samples: bytes) -> Speech:
     power = frame_power(frames)
     loudest = np.sort(power)[-WORD:].mean(keepdims=True)
     probabilities, _ = detect(frames, loudest)
-    if not has_word(probabilities):
+    if not has_word(probabilities) or _is_steady(frames, probabilities > LIKELY):
         return Speech(False, np.ones(len(frames), bool))
     speech = _runs_with(
         probabilities > POSSIBLE, _widened(_mean_of_next(probabilities) > LIKELY, 0, WORD - 1)
@@ -78,6 +80,13 @@ def detect(frames: np.ndarray, loudest: np.ndarray, state: State | None = None) 
 
 def has_word(probabilities: np.ndarray) -> bool:
     return bool(_mean_of_next(probabilities).max() > SURE)
+
+
+def _is_steady(frames: np.ndarray, marked: np.ndarray) -> bool:
+    """The detector takes hum for a vowel, but no voice keeps its level as hum or a tone does."""
+    squares = np.square(frames[:, CONTEXT:])
+    levels = 10 * np.log10(squares[:-1] @ TAPER[:FRAME] + squares[1:] @ TAPER[FRAME:] + QUIETEST)
+    return bool(np.median(np.abs(np.diff(levels))[marked[1:-1]]) < LEAST_CHANGE)
 
 
 def _mean_of_next(probabilities: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from ser.audio.fingerprint import copies_among
+from ser.audio.copies import copies_among
 from ser.audio.recording import Recording, Sound
 from ser.audio.speech import find_speech
 from ser.cli.building import build, data_parts
@@ -53,14 +53,16 @@ def evaluate(arguments: Namespace) -> int:
     )
     if speechless:
         notes.append(
-            f"{len(speechless)} of these clips hold no speech, and ser predict would give them no emotion: {shortened(speechless)}."
+            f"{len(speechless)} of these clips hold no speech, and ser predict would give them no emotion: "
+            f"{shortened(speechless)}."
         )
     new = table[~_is_trained_on(model.trained_on, table)]
     seen = len(table) - len(new)
     scores: dict[str, Any] = score(table) | {"clips": len(table), "trained_on": seen}
     if seen:
         notes.append(
-            f"The model was trained on {seen} of these {len(table)} clips or copies of them, so this score flatters it."
+            f"The model was trained on {seen} of these {len(table)} clips or copies of them, "
+            "so this score flatters it."
         )
     if seen and len(new):
         scores["new_clips"] = score(new)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ser.audio.fingerprint import find_copies
+from ser.audio.copies import find_copies
 from ser.data.table import SEGMENT_COLUMNS
 
 # Of the shorter segment. Less is the slack of neighbouring turns; more is the same audio twice.

@@ -48,8 +48,9 @@ def prepare(
 def _without_speakers(clips: Clips) -> Clips:
     """Clips that share a name still stay together."""
     sizes = clips.table["speaker"][clips.table["speaker"] != ""].value_counts()
+    lone = sorted(sizes.index[sizes == 1])
     note = (
-        f"{(sizes == 1).sum()} of the {len(sizes)} speakers have one clip ({a_few(sorted(sizes.index[sizes == 1]), 3)}), "
+        f"{len(lone)} of the {len(sizes)} speakers have one clip ({a_few(lone, 3)}), "
         "so these seem to name clips, not people. The speakers count as unknown."
     )
     table = clips.table.assign(alias=clips.table["speaker"], speaker="")

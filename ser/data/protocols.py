@@ -18,8 +18,9 @@ from ser.support.settings import Configured, Folds, ProperFraction, Seed
 ONE_GROUP = "Segments of one file are one group, unless a group column says otherwise."
 
 ESTIMATED = (
-    "No speakers are known, so they were estimated: clips that sound alike stay on one side. The score is only "
-    "near what new voices will get. Name the speakers for a true one, or set protocol=kfold to test known voices."
+    "No speakers are known, so they were estimated: clips that sound alike stay on one side. "
+    "The score is only near what new voices will get. Name the speakers for a true one, "
+    "or set protocol=kfold to test known voices."
 )
 ONE_VOICE = (
     "No speakers are known, and all clips of a label sound like one voice, so the folds are random. "
@@ -202,8 +203,9 @@ def _untrained(table: pd.DataFrame, split: Split) -> list[str]:
         for label, clips in tested[~tested.isin(table["label"].iloc[fold.train])].value_counts().items():
             lacking[str(label)][fold.name] = clips
     return [
-        f"The label {label} has no training clips{f' in fold {a_few(list(folds))}' * (len(split.folds) > 1)}, "
-        f"so {sum(folds.values())} test clips cannot be got right, and count as wrong."
+        f"The label {label} has no training clips"
+        + f" in fold {a_few(list(folds))}" * (len(split.folds) > 1)
+        + f", so {sum(folds.values())} test clips cannot be got right, and count as wrong."
         for label, folds in sorted(lacking.items())
     ]
 

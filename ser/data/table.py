@@ -14,8 +14,8 @@ from ser.support.settings import Configured
 
 TEXT_COLUMNS = ("path", "label", "speaker", "gender", "group", "split", "fold")  # "" where not known
 SEGMENT_COLUMNS = ("channel", "start", "end")  # NaN for all of it
-# Reading the audio adds the fields of a `Measurement`; `copy_of`, the least `content` among a clip's copies; and
-# `alias`, a speaker's name that is not trusted. A sample adds `drawn_from`, a digest.
+# Reading the audio adds the fields of a `Measurement`; `copy_of`, the least `content` among a clip's copies;
+# and `alias`, a speaker's name that is not trusted. A sample adds `drawn_from`, a digest.
 # What people and programs write for "not known". A label may really be spelt so.
 BLANKS = {"na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
 

@@ -93,9 +93,8 @@ def _code(job: Job) -> dict[str, Any]:
     methods = [job.method, *(method for _, method in getattr(job.method, "candidates", ()))]
     shared = [*job.method.features.values(), *(method.trunk for method in methods)]
     copies = [job.distortions[name] for name in job.method.augment]
-    tested_with = [job.distortions[job.test_distortion]] if job.test_distortion else []
     return {
-        "trunk": of([*shared, *copies, *tested_with], MACHINERY),
+        "trunk": of([*shared, *copies], MACHINERY),
         "heads": {name: of([method.heads[name] for method in methods]) for name in job.method.heads},
     }
 

@@ -40,8 +40,8 @@ class Trimmed(Feature, kind="trimmed"):
         """(clips, samples) -> the speech (clips, fewer samples), padded with zeros, and its lengths."""
         counts = checked_lengths(waves, lengths)
         if self.detect:
-            clips = [detected_speech(wave[:count]) for wave, count in zip(waves, counts, strict=True)]
-            waves, counts = pad_sequence(clips, batch_first=True), list(map(len, clips))
+            spoken = [detected_speech(wave[:count]) for wave, count in zip(waves, counts, strict=True)]
+            waves, counts = pad_sequence(spoken, batch_first=True), list(map(len, spoken))
         own = torch.tensor(counts, device=waves.device)
         power = self.framing.power(standardise(waves.detach(), own), own)
         loud, clips = within(power, self.silence_db), power.clips

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from ser.errors import UserError
-from ser.heads.confidence import sharpness
+from ser.heads.confidence import sharpness, sharpness_and_offsets
 from ser.parts import Head, TrainingRows
 from ser.stages.algebra import class_means
 from ser.support.settings import Positive
 
+INNER_FOLDS = 4
 LEAST_SPHERE = 1e-5  # of the total variance; keeps the scatter positive definite in float32
 
 
@@ -31,8 +32,8 @@ class Discriminant(Head, kind="discriminant"):
         self.keep(centre=inputs.mean(dim=0))
         values = inputs - self.centre
         weight, bias = self._solve(values, rows)
-        factor = self._sharpness(values, rows)
-        self.keep(weight=factor * weight, bias=factor * bias)
+        factor, offsets = self._correction(values, rows)
+        self.keep(weight=factor * weight, bias=factor * bias + offsets)
 
     def _solve(self, values: Tensor, rows: TrainingRows) -> tuple[Tensor, Tensor]:
         """Weights (width, classes) and biases (classes,), scaled so that scores differ by about 1."""
@@ -53,12 +54,12 @@ class Discriminant(Head, kind="discriminant"):
         spread = float(separations.mean()) or 1.0
         return weight / spread, -(middle @ weight + separations / 2) / spread
 
-    def _sharpness(self, values: Tensor, rows: TrainingRows) -> float:
-        """Fitted clips are separated perfectly, so confidence is set on speakers that a trial did not see."""
+    def _correction(self, values: Tensor, rows: TrainingRows) -> tuple[float, Tensor | float]:
+        """Fitted clips are separated perfectly, so a factor and offsets come from speakers held out."""
         try:
-            folds = rows.inner_folds(2)
+            folds = rows.inner_folds(INNER_FOLDS)
         except UserError:
-            return 1.0
+            return 1.0, 0.0
         scores, held_out = [], []
         for train, held in folds:
             trial = rows.select(train)
@@ -67,9 +68,13 @@ class Discriminant(Head, kind="discriminant"):
                 scores.append(torch.addmm(bias, values[held], weight))
                 held_out.append(held)
         if not scores:
-            return 1.0
+            return 1.0, 0.0
         judges = torch.cat(held_out)
-        return sharpness(torch.cat(scores), rows.labels[judges].to(values.device), rows.weights[judges])
+        labels = rows.labels[judges].to(values.device)
+        if len(counts := labels.bincount()) < len(rows.classes) or not counts.all():
+            # A class that no trial could test would be pushed down for ever.
+            return sharpness(torch.cat(scores), labels, rows.weights[judges]), 0.0
+        return sharpness_and_offsets(torch.cat(scores), labels, 1 / counts[labels])
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(clips, width) -> (clips, classes)."""

@@ -123,7 +123,7 @@ class Model:
         first = list(islice(named, 2))
         # A lone recording keeps the threads for its own utterances.
         each_of = side_by_side if len(first) > 1 else map
-        return each_of(lambda each: self._whole(*each, any_sound), chain(first, named))
+        return each_of(lambda each: self._whole(each[0], each[1], any_sound), chain(first, named))
 
     @torch.no_grad()
     def hear(self, name: str, wave: np.ndarray) -> Answer:

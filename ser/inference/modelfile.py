@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ser.pipeline.trunk import Pipeline
 
 FORMAT_VERSION = 2
-PIPELINE, TRAINED_ON, PRINTS, PRINT_LENGTHS = "pipeline.", "trained_on", "fingerprints", "fingerprint_lengths"
+PIPELINE, TRAINED_ON, PRINTS = "pipeline.", "trained_on", "fingerprints"
 
 
 class TrainingClips(NamedTuple):
@@ -35,6 +35,7 @@ def to_bytes(pipeline: "Pipeline", info: Mapping[str, Any], trained_on: Training
     import torch
     from safetensors.torch import save
 
+    from ser.audio.fingerprint import FINGERPRINT_BYTES
     from ser.parts.description import describe
 
     state = pipeline.state_dict(prefix=PIPELINE)
@@ -42,8 +43,8 @@ def to_bytes(pipeline: "Pipeline", info: Mapping[str, Any], trained_on: Training
     tensors[TRAINED_ON] = torch.tensor(
         [list(bytes.fromhex(c)) for c in sorted(trained_on.contents)], dtype=torch.uint8
     )
-    tensors[PRINTS] = torch.from_numpy(np.concatenate(trained_on.fingerprints))
-    tensors[PRINT_LENGTHS] = torch.tensor(list(map(len, trained_on.fingerprints)), dtype=torch.int32)
+    prints = [each for each in trained_on.fingerprints if len(each)]
+    tensors[PRINTS] = torch.from_numpy(np.array(prints, np.uint8).reshape(-1, FINGERPRINT_BYTES))
     header = json.dumps({"pipeline": describe(pipeline), "info": info})
     checksum = _checksum(header, safetensors.deserialize(save(tensors)))
     metadata = {"format_version": str(FORMAT_VERSION), "ser": header, "sha256": checksum}
@@ -52,7 +53,6 @@ def to_bytes(pipeline: "Pipeline", info: Mapping[str, Any], trained_on: Training
 
 def read(path: Path, allow: Collection[str] = ()) -> tuple["Pipeline", dict[str, Any], TrainingClips]:
     """The arguments that `to_bytes` was given."""
-    import numpy as np
     from safetensors.torch import load
 
     header, content = _open(path)
@@ -61,9 +61,8 @@ def read(path: Path, allow: Collection[str] = ()) -> tuple["Pipeline", dict[str,
         pipeline = restore(header["pipeline"], tensors, allow)
     except (UserError, RuntimeError) as error:
         raise UserError(f"Cannot load {path}. {error}") from None
-    contents, prints = {row.tobytes().hex() for row in tensors[TRAINED_ON].numpy()}, []
-    if PRINTS in tensors:
-        prints = np.split(tensors[PRINTS].numpy(), tensors[PRINT_LENGTHS].numpy().cumsum()[:-1])
+    contents = {row.tobytes().hex() for row in tensors[TRAINED_ON].numpy()}
+    prints = list(tensors[PRINTS].numpy()) if PRINTS in tensors else []
     return pipeline, header["info"], TrainingClips(contents, prints)
 
 

@@ -1,60 +1,31 @@
 """Runs with the same settings, divided by the code that made them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from hashlib import sha256
 
-from ser.reports.variants import Results, grouped, head_settings
+from ser.reports.variants import Results, grouped
 
 
-def editions(runs: Sequence[Results]) -> dict[str, list[Results]]:
-    """The runs of each version of the code, under words that tell it from the others: none, for one."""
-    found: list[list[Results]] = []
-    alike = grouped(runs, _code)
-    versions = Counter(parts for same in alike for parts in set(map(_parts, same)))
-    # Those that are known to differ come first, so that the rest see every edition that they might join.
-    for same in sorted(alike, key=lambda same: -max(versions[_parts(run)] for run in same)):
-        possible = [each for each in found if not _differ(same, each)]
-        shared = [len(_digests(same) & _digests(each)) for each in possible]
-        if possible and shared.count(max(shared)) == 1:
-            possible[shared.index(max(shared))].extend(same)
-        else:
-            found.append(same)
-    if len(found) == 1:
-        return {"": found[0]}
-    releases = [max(map(_release, each)) for each in found]
-    return {
-        f" (ser {name})" if name and releases.count(name) == 1 else f" (code {_short(each[0])})": each
-        for name, each in zip(releases, found, strict=True)
-    }
+def by_edition(names: dict[str, str], runs: Sequence[Results], head: str | None = None) -> dict[str, str]:
+    """`names`, by run id, with words added where namesakes had other code for the trunk, or for `head`."""
+    longer: dict[str, str] = {}
+    for namesakes in grouped(runs, lambda run: names[run["id"]]):
+        editions = grouped(namesakes, lambda run: _code(run, head))
+        releases = [max(map(_release, each)) for each in editions]
+        for release, edition in zip(releases, editions, strict=True):
+            if release and releases.count(release) == 1:
+                words = f" (ser {release})"
+            else:
+                words = f" (code {sha256(_code(edition[0], head).encode()).hexdigest()[:6]})"
+            longer |= {run["id"]: names[run["id"]] + words * (len(editions) > 1) for run in edition}
+    return longer
 
 
-def _differ(some: Sequence[Results], others: Sequence[Results]) -> bool:
-    """`code` covers all of a run's parts, so between runs of other parts only the release tells."""
-    same_parts = set(map(_parts, some)) & set(map(_parts, others))
-    return bool(same_parts) or set(map(_release, some)).isdisjoint(map(_release, others))
-
-
-def _parts(run: Results) -> tuple[str, ...]:
-    """Those that one variant's runs need not share."""
-    settings = run["settings"]
-    heads = (pair for head in run["heads"] for pair in head_settings(run, head).items())
-    classes = (value for key, value in heads if key.endswith("_target_"))
-    tests = (name for name in ("test_distortion", "robustness") if settings.get(name))
-    return tuple(sorted({*run["heads"], *classes, *tests, *settings.get("distortion", ())}))
-
-
-def _code(run: Results) -> list[str]:
-    return sorted(run.get("code") or [])
-
-
-def _digests(runs: Sequence[Results]) -> set[str]:
-    return {digest for run in runs for digest in _code(run)}
+def _code(run: Results, head: str | None) -> str:
+    if (digests := run.get("code_by_part")) is None:  # version 1, or another tool's predictions
+        return "" if head else _release(run)
+    return digests["heads"][head] if head else digests["trunk"]
 
 
 def _release(run: Results) -> str:
     return run.get("versions", {}).get("ser", "")
-
-
-def _short(run: Results) -> str:
-    return sha256("".join(_code(run)).encode()).hexdigest()[:6]

@@ -8,7 +8,7 @@ from statistics import mean
 from typing import TYPE_CHECKING
 
 from ser.reports import variants
-from ser.reports.editions import editions
+from ser.reports.editions import by_edition
 from ser.reports.summary import describe_size, headline, is_fold_mean
 from ser.reports.variants import Results, Settings, grouped
 
@@ -141,13 +141,7 @@ def _method_names(runs: Sequence[Results]) -> dict[str, str]:
         # An earlier release's run does not say which augmentation is the method's own.
         title = variants.method_title(max(same, key=lambda run: "default_augment" in run["settings"]))
         titles |= {run["id"]: title for run in same}
-    names = _names(runs, lambda run: titles[run["id"]], variants.method_settings)
-    return {
-        run["id"]: names[run["id"]] + words
-        for same in grouped(runs, lambda run: names[run["id"]])
-        for words, edition in editions(same).items()
-        for run in edition
-    }
+    return by_edition(_names(runs, lambda run: titles[run["id"]], variants.method_settings), runs)
 
 
 def _corpus_names(runs: Sequence[Results]) -> dict[str, str]:
@@ -174,7 +168,8 @@ def _names(
 
 def _head_names(runs: Sequence[Results], head: str) -> dict[str, str]:
     having = [run for run in runs if head in run["heads"]]
-    return _names(having, lambda _: head, lambda run: variants.head_settings(run, head))
+    names = _names(having, lambda _: head, lambda run: variants.head_settings(run, head))
+    return by_edition(names, having, head)
 
 
 def _corpus_title(run: Results, title: str) -> str:

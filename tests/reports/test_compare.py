@@ -296,20 +296,21 @@ def test_a_methods_own_augmentation_and_the_robustness_table_make_no_variant():
 
 
 def test_runs_of_other_code_are_other_rows_but_other_heads_are_not():
-    def made(code, seed, heads=("svm",), release="0.3.0"):
-        return repeated(made_up_run(seed=seed, heads=heads).results, code=code, versions={"ser": release})
+    def made(trunk, seed, **heads):
+        run = repeated(made_up_run(seed=seed, heads=tuple(heads)).results, versions={"ser": "0.3.0"})
+        return run | {"code_by_part": {"trunk": trunk, "heads": heads}, "id": f"{trunk}{seed}{heads}"}
 
-    first, more_heads = made(["a", "b"], 0), made(["a", "b", "c"], 1, ("svm", "tree"))
-    assert rows_of(first, more_heads, made(["z"], 2, ("svm", "mlp")))["plain svm"] == 3
-    older = made([], 2, ("svm", "mlp"), "0.2.0")
-    assert rows_of(first, more_heads, older).items() >= {
-        ("plain (ser 0.3.0) svm", 2),
-        ("plain (ser 0.2.0) svm", 1),
-    }
+    first, more_heads = made("a", 0, svm="b"), made("a", 1, svm="b", tree="c")
+    assert rows_of(first, more_heads) == {"plain svm": 2, "plain tree": 1}
+    older = repeated(made_up_run(seed=2, heads=("svm",)).results, versions={"ser": "0.2.0"})
+    assert rows_of(first, older) == {"plain (ser 0.3.0) svm": 1, "plain (ser 0.2.0) svm": 1}
     for seed in (0, 2):
-        rows = rows_of(first, more_heads, made(["a", "edited"], seed))
+        rows = rows_of(first, more_heads, made("edited", seed, svm="b"))
         assert all(re.fullmatch(r"plain \(code \w{6}\) \w+", name) for name in rows)
         assert sorted(runs for name, runs in rows.items() if name.endswith("svm")) == [1, 2]
+        rows = rows_of(first, more_heads, made("a", seed, svm="edited"))
+        assert rows.pop("plain tree") == 1 and sorted(rows.values()) == [1, 2]
+        assert all(re.fullmatch(r"plain svm \(code \w{6}\)", name) for name in rows)
 
 
 def test_the_dagger_says_when_speakers_were_estimated():

@@ -1,0 +1,3 @@
+_target_: ser.augmentation.Background
+decibels: [10, 10]
+seed: 5

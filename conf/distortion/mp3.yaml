@@ -1,0 +1,2 @@
+_target_: ser.augmentation.MP3
+kilobits: 16

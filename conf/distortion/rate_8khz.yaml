@@ -1,0 +1,2 @@
+_target_: ser.augmentation.NarrowBand
+rates: [8000, 8000]
