@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -24,6 +24,7 @@ CONF = _INSTALLED if _INSTALLED.is_dir() else _CHECKOUT
 GROUPS = ("data", "method", "protocol", "trainer", "logger", "launcher", "experiment")
 LISTED = {"head": "heads", "distortion": "augment"}  # groups that a run takes several of, by this setting
 DEFAULT_METHOD, DEMO_METHOD = "auditory", "stm_wide"
+COMMON_DISTORTIONS = ["pauses", "hiss", "background", "rate_11khz", "rate_8khz", "mp3", "reverb"]
 MANIFESTS = (".csv", ".tsv", ".xlsx")
 
 
@@ -198,6 +199,11 @@ def _first_cause(error: BaseException) -> BaseException:
 def plain(config: DictConfig) -> dict[str, Any]:
     with short_errors():
         return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+
+
+def robustness(config: Mapping[str, Any]) -> Any:
+    """The distortions that the setting of that name stands for."""
+    return COMMON_DISTORTIONS if config["robustness"] is True else config["robustness"] or []
 
 
 def compose(overrides: Sequence[str]) -> dict[str, Any]:

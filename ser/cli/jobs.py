@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 
 from ser.augmentation import Distortion
 from ser.cli.building import build, data_parts, names_from
-from ser.cli.config import plain
+from ser.cli.config import plain, robustness
 from ser.cli.methods import build_tuned
 from ser.data.protocols import Protocol
 from ser.errors import UserError, unknown
@@ -21,7 +21,6 @@ from ser.support.settings import NonNegative, Positive, Seed, checked
 
 # These say where clips are and what they are called. The run's id has the clips and folds themselves.
 WHEREABOUTS = {"name", "root", "path", "download", "columns", "pattern", "speaker_pattern", "on_bad"}
-COMMON_DISTORTIONS = ["pauses", "hiss", "background", "rate_11khz", "rate_8khz", "mp3", "reverb"]
 TRAINER = {"precision": Literal["32-true", "bf16-mixed"], "gradient_clip_val": Positive | None}
 
 
@@ -31,9 +30,8 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
     source, selection = data_parts(config["data"])
     method = build_tuned(composed)
     tested_with = checked("test_distortion", config["test_distortion"], str | None)
-    asked = COMMON_DISTORTIONS if config["robustness"] is True else config["robustness"] or []
-    robustness = names_from("robustness", asked, config["distortion"], "distortion")
-    wanted = [*method.augment, *robustness, *([tested_with] if tested_with else [])]
+    tested_under = names_from("robustness", robustness(config), config["distortion"], "distortion")
+    wanted = [*method.augment, *tested_under, *([tested_with] if tested_with else [])]
     names = names_from("test_distortion", wanted, config["distortion"], "distortion")
     trainer = dict(config["trainer"])
     accelerator, checkpoint_seconds = trainer.pop("accelerator"), trainer.pop("checkpoint_seconds")
@@ -59,14 +57,14 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
             name: build(f"distortion.{name}", config["distortion"][name], Distortion) for name in names
         },
         test_distortion=tested_with,
-        robustness=robustness,
+        robustness=tested_under,
         seed=checked("seed", config["seed"], Seed),
         device=choose_device(accelerator, ranks.local if ranks.count > 1 else None),
         ranks=ranks,
         trainer=trainer,
         checkpoint_seconds=checked("trainer.checkpoint_seconds", checkpoint_seconds, NonNegative),
         dashboard=build("logger", config["logger"] | {"group": config["logger"].get("group") or sweep}),
-        settings=_settings(config, method, names, trainer, ranks) | {"robustness": robustness},
+        settings=_settings(config, method, names, trainer, ranks) | {"robustness": tested_under},
         output_dir=user_path(str(output_dir or "runs")),
         output_is_parent=sweep is not None or not output_dir,
         overwrite=checked("overwrite", config["overwrite"], bool),

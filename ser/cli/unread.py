@@ -6,7 +6,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from ser.cli.config import CONF, DEMO_METHOD, GROUPS, LISTED, Catalogue, plain
+from ser.cli.config import CONF, DEMO_METHOD, GROUPS, LISTED, Catalogue, plain, robustness
 from ser.errors import UserError
 
 # Settings that act only beside one of these.
@@ -53,7 +53,12 @@ def _roots(settings: Mapping[str, Any], grid: Mapping[str, Any]) -> Iterator[str
     every_branch = None in uses or any(str(key).endswith("use") for key in grid)
     yield from ["method.branches"] if every_branch else (f"method.branches.{name}" for name in _names(uses))
     yield from (f"head.{name}" for name in _names(settings["heads"]))
-    distortions = [settings["augment"], settings["test_distortion"], grid.get("augment")]
+    distortions = [
+        settings["augment"],
+        settings["test_distortion"],
+        grid.get("augment"),
+        robustness(settings),
+    ]
     yield from (f"distortion.{name}" for name in _names([*distortions, grid.get("method.augment")]))
 
 

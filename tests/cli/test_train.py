@@ -158,7 +158,7 @@ def test_bad_clips_are_all_listed_before_training_or_skipped(voices_folder, tmp_
     assert not (tmp_path / "run").exists()
     checked = ser_command("check", root)
     assert checked.status == 1 and all(fault in checked.out for fault in faults) and "minutes" in checked.out
-    assert "speakers may be shared" in ser_command(*command, "data.on_bad=skip").succeeded().out
+    assert "may be shared" in ser_command(*command, "data.on_bad=skip").succeeded().out
     assert len(results_of(tmp_path / "run")["data"]["skipped"]) == 3
 
 

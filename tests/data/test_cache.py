@@ -16,7 +16,7 @@ from ser.data.module import EmotionDataModule
 from ser.data.protocols import BySpeaker
 from ser.data.selection import Selection
 from ser.errors import UserError
-from ser.features import Entropies, SpectroTemporalModulation
+from ser.features import Entropies, SpectroTemporalModulation, encoder
 from ser.features.cepstra import FrameMFCC
 from ser.parts import digests
 
@@ -56,21 +56,30 @@ def test_content_and_settings_are_the_key(clips, tmp_path):
 
 def test_our_own_code_is_part_of_the_key(tmp_path, monkeypatch):
     monkeypatch.setattr(digests, "PACKAGE", shutil.copytree(digests.PACKAGE, tmp_path / "ser"))
-    before = [digests.feature_digest(feature()) for feature in (SpectroTemporalModulation, Entropies)]
+    before = [digests.feature_digest(feature(), CPU) for feature in (SpectroTemporalModulation, Entropies)]
     with (digests.PACKAGE / "kernels" / "cochlea.py").open("a") as kernel:
         kernel.write("GAIN = 2\n")
-    assert digests.feature_digest(SpectroTemporalModulation()) != before[0]
-    assert digests.feature_digest(Entropies()) == before[1]
+    assert digests.feature_digest(SpectroTemporalModulation(), CPU) != before[0]
+    assert digests.feature_digest(Entropies(), CPU) == before[1]
+
+
+def test_the_key_holds_the_precision_that_auto_comes_to(monkeypatch):
+    keys = set()
+    for has_it in (False, True):
+        monkeypatch.setattr(encoder, "has_bfloat16", lambda device, has_it=has_it: has_it)
+        keys.add(digests.feature_digest(encoder.PretrainedEncoder("a/b", "0" * 40), CPU))
+    assert len(keys) == 2
 
 
 def test_a_damaged_entry_is_recomputed(clips, tmp_path):
     first, _ = computed(FrameMFCC(), clips, tmp_path)
-    cut, emptied, *_ = (tmp_path / "features").glob("*/*")
+    cut, emptied, flipped, *_ = (tmp_path / "features").glob("*/*")
     cut.write_bytes(cut.read_bytes()[:-9])
     emptied.write_bytes(b"")
+    flipped.write_bytes((content := flipped.read_bytes())[:-99] + bytes([content[-99] ^ 1]) + content[-98:])
     again, count = computed(FrameMFCC(), clips, tmp_path)
     assert (
-        count == 2 and torch.equal(again.values, first.values) and torch.equal(again.lengths, first.lengths)
+        count == 3 and torch.equal(again.values, first.values) and torch.equal(again.lengths, first.lengths)
     )
 
 

@@ -18,7 +18,9 @@ def clips(count=120, speakers=6, labels=3, **columns):
         for n in range(count)
     )
     content = columns.get("content", str)
-    return make_table(rows).assign(content=[content(n) for n in range(count)], seconds=1.0)
+    contents, timbres = [content(n) for n in range(count)], np.random.default_rng(0).normal(size=(count, 8))
+    measured = {"seconds": 1.0, "rate": 16_000, "level": -20.0, "timbre": list(timbres)}
+    return make_table(rows).assign(content=contents, copy_of=contents, alias="", **measured)
 
 
 def divided(table, split, column):
@@ -40,11 +42,15 @@ def test_kfold_is_stratified_and_says_that_it_shares_speakers():
     assert split.describe(table)["shares_speakers"] is True
 
 
-def test_without_speakers_they_may_be_shared():
-    split = BySpeaker().split(table := clips(12, speakers=0))
-    assert len(split.folds) == 4
-    assert len(BySpeaker().split(clips(speakers=0, label=lambda n: "ab"[n < 2])).folds) == 10
-    assert "speakers may be shared" in split.describe(table)["description"]
+def test_without_speakers_they_are_estimated_unless_each_label_is_one_voice():
+    split = BySpeaker().split(table := clips(speakers=0))
+    assert sorted(np.concatenate([fold.test for fold in split.folds])) == list(range(120))
+    assert "speakers are estimated" in split.describe(table)["description"]
+    assert len(BySpeaker().split(clips(12, speakers=0)).folds) >= 4
+    assert len(BySpeaker().split(clips(speakers=0, label=lambda n: "ab"[n < 2])).folds) >= 4
+    table = clips(speakers=0, labels=2)
+    table["timbre"] = [np.full(8, float(label == "a")) for label in table["label"]]
+    assert "speakers may be shared" in BySpeaker().split(table).describe(table)["description"]
 
 
 def test_holdout():

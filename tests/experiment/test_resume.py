@@ -116,7 +116,13 @@ def files_in(folder):
 
 def test_kills_and_a_full_disk_change_no_prediction_and_leave_no_litter(voices, tmp_path, monkeypatch):
     clips = write_manifest(tmp_path / "clips.csv", voices[voices["speaker"] < "voice2"][::2])
-    small = ["method.epochs=3", "method.use=[modulation]", "heads=[softmax]", "trainer.checkpoint_seconds=0"]
+    small = [
+        "method=stm_wide",
+        "method.epochs=3",
+        "method.use=[modulation]",
+        "heads=[softmax]",
+        "trainer.checkpoint_seconds=0",
+    ]
     command = ["data=manifest", f"data.path={clips}", *QUICK, *small]
 
     def train(name):
@@ -128,7 +134,7 @@ def test_kills_and_a_full_disk_change_no_prediction_and_leave_no_litter(voices, 
         ["*/cache/features/*", 5],
         100_000,  # enough for features, but not for a checkpoint
         ["*/fold_0/*.pt", 3],
-        ["*/fold_1/result.json", 1],
+        ["*/fold_1/result", 1],
         ["*/run/model.safetensors", 1],
     ]
     (temporary := tmp_path / "temporary").mkdir()

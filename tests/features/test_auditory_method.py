@@ -192,7 +192,7 @@ def test_balance_gives_each_block_its_variance_and_clips_outliers():
 
 
 @pytest.mark.parametrize("width", [8, 90])
-def test_the_discriminant_equals_scikit_learns_up_to_temperature(width):
+def test_the_discriminant_equals_scikit_learns_up_to_temperature_and_offsets(width):
     values, rows = clusters(45, width)
     head = Discriminant(penalty=2)
     head.fit(values, rows)
@@ -203,6 +203,7 @@ def test_the_discriminant_equals_scikit_learns_up_to_temperature(width):
     oracle = LinearDiscriminantAnalysis("lsqr", covariance_estimator=shrunk).fit(values.double(), rows.labels)
     queries = 3 * normal(20, width, seed=2)
     ours, theirs = (np.diff(s) for s in (head(queries).numpy(), oracle.decision_function(queries.double())))
+    ours, theirs = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
     np.testing.assert_allclose(ours / ours.std(), theirs / theirs.std(), atol=1e-3)
 
 
@@ -218,3 +219,19 @@ def test_the_discriminant_fits_one_constant_clip_a_class():
     head = Discriminant()
     head.fit(torch.ones(2, 5), TrainingRows(torch.tensor([0, 1]), ("a", "b")))
     np.testing.assert_allclose(head(normal(1, 5)).softmax(dim=1), 0.5)
+
+
+def test_the_discriminant_does_not_shun_a_rare_class():
+    generator = torch.Generator().manual_seed(0)
+    means, scales = (
+        0.16 * torch.randn(4, 600, generator=generator),
+        torch.rand(600, generator=generator) + 0.5,
+    )
+    labels, tested = torch.arange(4).repeat_interleave(torch.tensor([90, 90, 90, 12])), torch.arange(2000) % 4
+    inputs, queries = (
+        means[y] + scales * torch.randn(len(y), 600, generator=generator) for y in (labels, tested)
+    )
+    head = Discriminant()
+    head.fit(inputs, TrainingRows(labels, tuple("abcd")))
+    recalls = (head(queries).argmax(dim=1) == tested).view(-1, 4).float().mean(dim=0)
+    assert recalls[3] > 0.6 and recalls.min() > 0.55

@@ -91,7 +91,12 @@ def test_telephone_audio_is_pointed_out_to_a_wide_band_model(path, model, voices
     with pytest.warns(UserWarning, match="telephone-band"):
         model.predict((soxr.resample(soundfile.read(phoned[0])[0], 8_000, 48_000), 48_000))
     train_on(voices.assign(path=phoned), tmp_path / "run", *SIMPLE).succeeded()
-    assert ser_command("predict", tmp_path / "run" / "model.safetensors", phoned[0]).succeeded().err == ""
+    narrow = tmp_path / "run" / "model.safetensors"
+    assert ser_command("predict", narrow, phoned[0]).succeeded().err == ""
+    assert "trained on telephone-band" in ser_command("predict", narrow, voices["path"][0]).succeeded().err
+    train_on(voices, tmp_path / "both", *SIMPLE, "augment=[telephone]").succeeded()
+    both = tmp_path / "both" / "model.safetensors"
+    assert ser_command("predict", both, phoned[0], voices["path"][0]).succeeded().err == ""
 
 
 def test_a_timeline_names_no_emotion_for_silence(path, tmp_path):
@@ -214,7 +219,7 @@ def test_a_model_of_noise_is_not_confident(voices, tmp_path):
         (lambda content: b"", "damaged"),
         (lambda content: content[:-9_999] + bytes([content[-9_999] ^ 1]) + content[-9_998:], "checksum"),
         (lambda content: content.replace(b"anger", b"angst"), "checksum"),
-        (lambda content: content.replace(b'"format_version":"1"', b'"format_version":"2"'), "Upgrade"),
+        (lambda content: content.replace(b'"format_version":"2"', b'"format_version":"3"'), "Upgrade"),
         (lambda content: safetensors.torch.save({"weight": torch.ones(1)}), "not a model of ser"),
     ],
 )

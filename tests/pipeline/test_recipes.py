@@ -9,8 +9,18 @@ import torch
 from support import QUICK, SIMPLE, predictions_of, probabilities, results_of, ser_command, train_on
 
 import ser
-from ser.audio.listening import is_telephone_band
-from ser.augmentation import Noise, Reverberation, Speed, Telephone
+from ser.audio.listening import band_of
+from ser.augmentation import (
+    MP3,
+    Background,
+    Mixed,
+    NarrowBand,
+    Noise,
+    Pauses,
+    Reverberation,
+    Speed,
+    Telephone,
+)
 from ser.heads.gamma import Gamma
 from ser.heads.linear import Linear
 from ser.heads.svm import SVM
@@ -38,10 +48,23 @@ def test_each_distortion_does_what_it_says():
     hum = 0.3 * torch.sin(2 * torch.pi * 80 * TIME)
     assert decibels(Telephone().of_clip(TONE, CONTENT)) == pytest.approx(decibels(TONE), abs=0.5)
     assert decibels(Telephone().of_clip(hum, CONTENT)) < decibels(hum) - 30
-    assert is_telephone_band(Telephone().of_clip(noisy, CONTENT).numpy())
+    assert band_of(Telephone().of_clip(noisy, CONTENT).numpy()) == "telephone_band"
+    assert band_of(NarrowBand((8_000, 8_000)).of_clip(noisy, CONTENT).numpy()) == "telephone_band"
+    assert decibels(TONE) - decibels(Background((7, 7)).of_clip(TONE, CONTENT) - TONE) == pytest.approx(
+        7, abs=0.01
+    )
+    before, same, after = Pauses((2, 2), (30, 30)).of_clip(TONE, CONTENT).split(32_000)
+    assert torch.equal(same, TONE) and decibels(TONE) - decibels(before) == pytest.approx(30, abs=1)
+    coded = MP3().of_clip(TONE, CONTENT)
+    assert not torch.equal(coded[: len(TONE)], TONE) and decibels(coded) == pytest.approx(
+        decibels(TONE), abs=1
+    )
+    assert (
+        len(Mixed([Speed((2, 2)), Noise(), Pauses()], [1, 0.5, 0]).of_clip(TONE, CONTENT)) == len(after) / 2
+    )
 
 
-@pytest.mark.parametrize("make", [Noise, Speed, Reverberation])
+@pytest.mark.parametrize("make", [Noise, Speed, Reverberation, Background, Pauses])
 def test_a_copy_follows_from_content_and_seed(make):
     first = make().of_clip(TONE, CONTENT)
     assert torch.equal(first, make().of_clip(TONE, CONTENT))
@@ -49,7 +72,9 @@ def test_a_copy_follows_from_content_and_seed(make):
     assert not torch.equal(first, make(seed=1).of_clip(TONE, CONTENT))
 
 
-@pytest.mark.parametrize("make", [Noise, Speed, Reverberation, Telephone])
+@pytest.mark.parametrize(
+    "make", [Noise, Speed, Reverberation, Telephone, Background, NarrowBand, Pauses, MP3]
+)
 def test_a_tiny_clip_survives(make):
     copy = make().of_clip(torch.tensor([0.1, -0.1]), CONTENT)
     assert len(copy) and copy.isfinite().all()
@@ -91,6 +116,7 @@ def test_a_test_distortion_leaves_the_model_alone(voices, tmp_path):
         train_on(voices, tmp_path / name, *SIMPLE, *overrides).succeeded()
     clean, phone = (ser.load(tmp_path / name / "model.safetensors") for name in ("clean", "phone"))
     torch.testing.assert_close(clean.pipeline.state_dict(), phone.pipeline.state_dict())
+    assert phone.info["temperature"] == clean.info["temperature"]
     assert phone.info["scores"]["uar"] < clean.info["scores"]["uar"]
     assert "telephone" in phone.info["protocol"]["description"]
 
