@@ -26,7 +26,7 @@ WAV2VEC2 = {
 }
 
 
-def write_tiny_encoder(folder, architecture="WhisperModel", seed=0, shard="1GB", **config):
+def write_tiny_encoder(folder, architecture="WhisperModel", seed=0, shard="1GB", spread=0.1, **config):
     """Saves a model of one of transformers' classes, and returns it."""
     import transformers
 
@@ -37,7 +37,7 @@ def write_tiny_encoder(folder, architecture="WhisperModel", seed=0, shard="1GB",
         model = cls(cls.config_class(**(WHISPER if "Whisper" in architecture else WAV2VEC2) | config))
         # Fresh biases are zero and fresh norms are one, which would hide their omission.
         for parameter in model.parameters():
-            parameter.add_(0.1 * torch.randn_like(parameter))
+            parameter.add_(spread * torch.randn_like(parameter))
     model.save_pretrained(folder, max_shard_size=shard)
     return model.eval()
 

@@ -3,25 +3,31 @@
 import math
 import threading
 from functools import lru_cache
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ser.errors import UserError, unknown
-from ser.features.batches import SILENCE, Lengths, checked_lengths
+from ser.errors import UserError
+from ser.features.batches import GPU_SAMPLES, SILENCE, Lengths, checked_lengths
 from ser.features.encoder_files import Checkpoint
-from ser.features.encoder_networks import NETWORKS, Config, Network, Weights
+from ser.features.encoder_loading import Precision, depth_and_width, load_network
+from ser.features.int8 import has_int8, suits_int8
 from ser.features.speech import detected_speech
+from ser.frames import length_mask
 from ser.parts import Feature
 from ser.support.settings import Count, Positive
+
+if TYPE_CHECKING:
+    from ser.features.encoder_networks import Network
 
 BLOCK = 320  # samples whose level is judged together: 20 ms
 MARGIN = 5  # blocks of silence kept on each side
 LEVEL = 0.05  # root mean square: 26 dB under full scale, as is usual for speech
 
 _loading = threading.Lock()
+_load = lru_cache(maxsize=2)(load_network)
 
 
 class PretrainedEncoder(Feature, kind="pretrained_encoder"):
@@ -30,7 +36,7 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
     `encoder` is a hub name or a folder. Without a `revision` it takes the one that `pinned` has for that
     name, or else the newest. `layers` count from 1, and None is all. With `detect` it hears the detected
     speech alone, and ends more than `trim` dB under the loudest part are cut off. It runs on the device of
-    its input, but is untested on a GPU.
+    its input.
     """
 
     gives = "map"
@@ -41,7 +47,7 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
         revision: str | None = None,
         layers: list[Count] | None = None,
         trim: Positive | None = 35.0,
-        precision: Literal["auto", "float32", "bfloat16"] = "auto",
+        precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto",
         pinned: dict[str, str] | None = None,
         detect: bool = False,
     ) -> None:
@@ -58,46 +64,72 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
 
     def fetch(self) -> None:
         """Download what `forward` needs, so that it then works offline."""
-        _architecture(self.checkpoint)
+        depth_and_width(self.checkpoint)
         self.checkpoint.tensors()
 
     def resolved(self, device: torch.device) -> dict[str, Any]:
-        fastest = "bfloat16" if has_bfloat16(device) else "float32"
-        return {"precision": fastest if self.precision == "auto" else self.precision}
+        return {"precision": self.precision_on(device)}
 
-    def network(self, device: torch.device) -> Network:
+    def precision_on(self, device: torch.device) -> Precision:
+        if self.precision == "int8" and not has_int8(device):
+            raise UserError("precision=int8 is for a CPU with AVX2. Use 'auto'.")
+        if self.precision != "auto":
+            return self.precision
+        if has_int8(device) and suits_int8(depth_and_width(self.checkpoint)[1]):
+            return "int8"
+        return "bfloat16" if has_bfloat16(device) else "float32"
+
+    def network(self, device: torch.device, precision: Precision | None = None) -> "Network":
         """Shared, and not a submodule: the weights are neither copied for each fold nor saved."""
-        dtype = getattr(torch, self.resolved(device)["precision"])
         depth = self.layers[-1] if self.layers else None
         with _loading:
-            return _load(self.checkpoint, depth, dtype, device)
+            return _load(self.checkpoint, depth, precision or self.precision_on(device), device)
 
     @torch.no_grad()
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
-        counts = checked_lengths(waves, lengths)
-        network = self.network(waves.device)
-        # One at a time, on a GPU too, so that not even rounding depends on the batch.
-        with torch.autocast(waves.device.type, enabled=False):
-            clips = [wave[:count].float() for wave, count in zip(waves, counts, strict=True)]
-            spoken = map(detected_speech, clips) if self.detect else clips
-            return torch.stack([self._encode(network, prepare(clip, self.trim)) for clip in spoken])
+        counts, precision = checked_lengths(waves, lengths), self.precision_on(waves.device)
+        network = self.network(waves.device, precision)
+        # On the CPU, where a GPU would be waited for at every cut.
+        clips = [wave[:count] for wave, count in zip(waves.float().cpu(), counts, strict=True)]
+        clips = [prepare(detected_speech(clip) if self.detect else clip, self.trim) for clip in clips]
+        # A clip too long for the network is heard in equal parts.
+        sizes = [math.ceil(len(clip) / network.longest) for clip in clips]
+        parts = [part for clip, size in zip(clips, sizes, strict=True) for part in clip.tensor_split(size)]
+        # A CPU takes one at a time, so that not even rounding depends on the batch.
+        step = 1 if waves.is_cpu else max(1, GPU_SAMPLES // max(map(len, parts)))
+        batches = (parts[first : first + step] for first in range(0, len(parts), step))
+        moments = torch.cat([self._moments(network, batch, waves.device, precision) for batch in batches])
+        if len(parts) > len(clips):
+            moments = torch.stack(list(map(_pooled, moments.split(sizes))))
+        return torch.cat([moments[:, :, 0], moments[:, :, 1].sqrt()], dim=2)
 
-    def _encode(self, network: Network, wave: Tensor) -> Tensor:
-        """(samples,) -> (layers, 2 * width). A clip too long for the network is heard in equal parts."""
-        parts = wave.tensor_split(math.ceil(len(wave) / network.longest))
-        means, variances = torch.stack([self._moments(network, part) for part in parts]).unbind(dim=2)
-        variance = variances.mean(dim=0) + means.var(dim=0, correction=0)
-        return torch.cat([means.mean(dim=0), variance.sqrt()], dim=1)
+    def _moments(
+        self, network: "Network", clips: list[Tensor], device: torch.device, precision: Precision
+    ) -> Tensor:
+        """Each (samples,) -> (clips, layers, 2, width): mean and variance."""
+        waves = torch.cat(clips).to(device).split(list(map(len, clips)))
+        with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16"):
+            states, frames = network.embed(waves)
+            wanted = [
+                each
+                for number, each in enumerate(network(states, frames), start=1)
+                if self.layers is None or number in self.layers
+            ]
+        with torch.autocast(device.type, enabled=False):
+            own = torch.tensor(frames, device=device)
+            shares = (length_mask(own, max(frames)) / own[:, None])[:, None]  # (clips, 1, frames)
+            moments = []
+            for each in wanted:
+                values = functional.layer_norm(each.float(), each.shape[2:])
+                mean = shares @ values
+                moments.append(torch.cat([mean, shares @ values.sub_(mean).square_()], dim=1))
+            return torch.stack(moments, dim=1)
 
-    def _moments(self, network: Network, wave: Tensor) -> Tensor:
-        """(samples,) -> (layers, 2, width): mean and variance."""
-        moments = []
-        for number, states in enumerate(network(wave), start=1):
-            if self.layers is None or number in self.layers:
-                values = functional.layer_norm(states, states.shape[1:])
-                mean = values.mean(dim=0)
-                moments.append(torch.stack([mean, (values - mean).square().mean(dim=0)]))
-        return torch.stack(moments)
+
+def _pooled(moments: Tensor) -> Tensor:
+    """The means and variances of equal parts (parts, layers, 2, width) -> those of the whole."""
+    means, variances = moments.unbind(dim=2)
+    return torch.stack([means.mean(dim=0), variances.mean(dim=0) + means.var(dim=0, correction=0)], dim=1)
 
 
 def prepare(wave: Tensor, trim: float | None) -> Tensor:
@@ -113,37 +145,5 @@ def prepare(wave: Tensor, trim: float | None) -> Tensor:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware multiplies it. Emulated, it is several times slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
-
-
-def _architecture(checkpoint: Checkpoint) -> tuple[type[Network], Config]:
-    config = checkpoint.config()
-    if (kind := config.get("model_type")) not in NETWORKS:
-        raise UserError(f"Cannot use {checkpoint.name}. {unknown('kind of encoder', kind, NETWORKS)}")
-    # Each of these changes the network without changing the names of the tensors that we read.
-    plain = {"activation_function": "gelu", "hidden_act": "gelu", "feat_extract_activation": "gelu"}
-    for key, value in (plain | {"adapter_attn_dim": None, "conv_pos_batch_norm": False}).items():
-        if config.get(key, value) != value:
-            raise UserError(f"Cannot use {checkpoint.name}: ser lacks encoders with {key}={config[key]}.")
-    return NETWORKS[kind], config
-
-
-@lru_cache(maxsize=2)
-def _load(checkpoint: Checkpoint, depth: int | None, dtype: torch.dtype, device: torch.device) -> Network:
-    network, config = _architecture(checkpoint)
-    try:
-        available = config[network.depth_key]
-        if depth is not None and depth > available:
-            raise UserError(
-                f"The encoder {checkpoint.name} has {available} layers, so it has no layer {depth}. "
-                "Set method.layers, or method.layers=null for all."
-            )
-        # A checkpoint with a decoder or a task's head keeps the encoder under a prefix.
-        prefix = "model." if config["model_type"] == "whisper" else f"{config['model_type']}."
-        tensors = {name.removeprefix(prefix): read for name, read in checkpoint.tensors().items()}
-        return network(config, Weights(tensors, dtype, device), depth or available)
-    except KeyError as error:
-        raise UserError(f"The encoder {checkpoint.name} is incomplete: it lacks {error}.") from None
+    """Whether it is a GPU that multiplies it. A CPU that does is faster still in int8."""
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import logging
+import pickle
 import re
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors
+import torch
 from torch import Tensor
 
 from ser.errors import UserError
@@ -18,7 +21,7 @@ from ser.support.files import user_path
 from ser.support.progress import say
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
-WEIGHTS, SHARDS = "model.safetensors", "model.safetensors.index.json"
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # whole, or in shards that <name>.index.json lists
 DIGEST = "sha256:"  # begins a folder's revision; a hub revision is a commit
 
 
@@ -51,14 +54,12 @@ class Checkpoint:
 
     def weight_files(self) -> list[Path]:
         """Downloads them if need be."""
-        if whole := self._find(WEIGHTS):
-            return [whole]
-        if not (shards := self._json(SHARDS, optional=True).get("weight_map")):
-            raise UserError(
-                f"The encoder {self.name} has no {WEIGHTS}, and ser reads no pickled weights. "
-                "Save it to a folder with transformers' save_pretrained, and name that folder."
-            )
-        return [self._require(Path(shard).name) for shard in sorted(set(shards.values()))]
+        for name in WEIGHTS:
+            if whole := self._find(name):
+                return [whole]
+            if shards := self._json(f"{name}.index.json", optional=True).get("weight_map"):
+                return [self._require(Path(shard).name) for shard in sorted(set(shards.values()))]
+        raise UserError(f"The encoder {self.name} has neither {' nor '.join(WEIGHTS)}.")
 
     def tensors(self) -> dict[str, Callable[[], Tensor]]:
         """A reader for each tensor, so that a decoder and unused layers are never loaded."""
@@ -67,14 +68,7 @@ class Checkpoint:
                 f"The encoder in {self.name} has changed since this model or run was made. "
                 "Put the old files back, or train again."
             )
-        readers: dict[str, Callable[[], Tensor]] = {}
-        for path in self.weight_files():
-            try:
-                file = safetensors.safe_open(path, "pt")
-            except (safetensors.SafetensorError, OSError):
-                raise UserError(f"{path} is damaged. Delete it, and fetch or copy it again.") from None
-            readers |= {name: partial(file.get_tensor, name) for name in file.keys()}  # noqa: SIM118
-        return readers
+        return {name: read for path in self.weight_files() for name, read in _readers(path).items()}
 
     def _digest(self) -> str:
         total = hashlib.sha256(json.dumps(self.config(), sort_keys=True).encode())
@@ -104,6 +98,26 @@ class Checkpoint:
         return folder / file if (folder / file).is_file() else None
 
 
+def _readers(path: Path) -> dict[str, Callable[[], Tensor]]:
+    try:
+        if path.suffix == ".bin":
+            state = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+            return {name: tensor.detach for name, tensor in state.items()}
+        file = safetensors.safe_open(path, "pt")
+    except (
+        safetensors.SafetensorError,
+        pickle.UnpicklingError,
+        OSError,
+        EOFError,
+        RuntimeError,
+        AttributeError,
+    ):
+        raise UserError(
+            f"{path} is damaged, or holds more than tensors. Delete it, and fetch or copy it again."
+        ) from None
+    return {name: partial(file.get_tensor, name) for name in file.keys()}  # noqa: SIM118
+
+
 def _download(name: str, revision: str | None, file: str) -> Path | None:
     """The file in the hub's cache, or None if the repository has none. A known commit needs no network."""
     import huggingface_hub as hub
@@ -118,7 +132,7 @@ def _download(name: str, revision: str | None, file: str) -> Path | None:
         if revision and re.fullmatch("[0-9a-f]{40}", revision):
             if (known := hub.try_to_load_from_cache(name, file, revision=revision)) is not None:
                 return Path(known) if isinstance(known, str) else None
-            if file.endswith(".safetensors"):
+            if file.endswith((".safetensors", ".bin")):
                 say(f"Downloading {file} of {name} from huggingface.co.")
         return Path(hub.hf_hub_download(name, file, revision=revision))
     except errors.RemoteEntryNotFoundError:

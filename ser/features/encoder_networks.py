@@ -1,265 +1,159 @@
-"""Inference with Whisper's encoder and the wav2vec 2.0 family, straight from a checkpoint's tensors.
-
-Only matrix products use the given precision. Sums, norms and attention stay in float32, so rounding does
-not pile up over the layers. tests/test_encoder.py holds every architecture to transformers' own.
-"""
+"""transformers' speech encoders, run layer by layer on each clip's own length. Import it late: it is slow."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import torch
-from torch import Tensor
+import transformers
+from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from ser import SAMPLE_RATE
-
-Config = Mapping[str, Any]
-Transform = Callable[[Tensor], Tensor]
+from ser.frames import length_mask
 
 FFT, HOP = 400, 160  # Whisper's spectrogram
 DECADES = 8  # of power that Whisper hears below a clip's loudest cell
-TYPICAL_FRAMES = 128  # guides the layout of packed weights; any number of frames works
 
 
-class Weights:
-    """A checkpoint's tensors below a prefix, as functions on (frames, width)."""
+class Network(nn.Module):
+    """An encoder's front end and its first `depth` layers. `model` has no weights until they are assigned."""
 
-    def __init__(
-        self, tensors: Mapping[str, Callable[[], Tensor]], dtype: torch.dtype, device: torch.device
-    ) -> None:
-        self.tensors, self.dtype, self.device = tensors, dtype, device
-
-    def below(self, prefix: str) -> "Weights":
-        own = {name.removeprefix(prefix): t for name, t in self.tensors.items() if name.startswith(prefix)}
-        return Weights(own, self.dtype, self.device)
-
-    def get(self, name: str, dtype: torch.dtype = torch.float32) -> Tensor:
-        return self.tensors[name]().to(self.device, dtype, copy=True)
-
-    def bias(self, name: str, dtype: torch.dtype = torch.float32) -> Tensor | None:
-        return self.get(f"{name}.bias", dtype) if f"{name}.bias" in self.tensors else None
-
-    def norm(self, name: str, eps: float) -> Transform:
-        weight, bias = self.get(f"{name}.weight"), self.bias(name)
-        return lambda values: functional.layer_norm(values, weight.shape, weight, bias, eps)
-
-    def linear(self, name: str) -> Transform:
-        """It answers in the reduced precision. A convolution's kernel is flattened."""
-        dtype = self.dtype
-        weight, bias = self.get(f"{name}.weight", dtype).flatten(1), self.bias(name, dtype)
-        packs = weight.is_cpu and dtype == torch.bfloat16 and torch.backends.mkldnn.is_available()
-        if packs and torch.ops.mkldnn._is_mkldnn_bf16_supported():
-            # Otherwise oneDNN rearranges the weights again for every clip.
-            packed = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_FRAMES)
-            product = torch.ops.mkldnn._linear_pointwise
-            return lambda values: product(values.to(dtype), packed, bias, "none", [], "")
-        return lambda values: functional.linear(values.to(dtype), weight, bias)
-
-    def convolution(self, name: str, size: int, stride: int, padding: int = 0) -> Transform:
-        linear = self.linear(name)
-
-        def convolve(values: Tensor) -> Tensor:
-            patches = functional.pad(values, (0, 0, padding, padding)).unfold(0, size, stride)
-            return linear(patches.flatten(1).contiguous()).float()
-
-        return convolve
-
-
-class Layer:
-    """One transformer layer. `names`: its attention, that one's norm, the two dense maps and their norm."""
-
-    def __init__(
-        self, weights: Weights, names: tuple[str, ...], heads: int, eps: float, norm_first: bool
-    ) -> None:
-        attention, attention_norm, expand, contract, dense_norm = names
-        self.query, self.key, self.value, self.merge = (
-            weights.linear(f"{attention}.{role}_proj") for role in ("q", "k", "v", "out")
-        )
-        self.expand, self.contract = weights.linear(expand), weights.linear(contract)
-        self.attention_norm, self.dense_norm = (weights.norm(n, eps) for n in (attention_norm, dense_norm))
-        self.heads, self.norm_first, self.dtype = heads, norm_first, weights.dtype
-
-    def attend(self, values: Tensor, bias: Transform | None) -> Tensor:
-        reduced = values.to(self.dtype)
-        query, key, value = (
-            project(reduced).float().unflatten(1, (self.heads, -1)).transpose(0, 1)[None]
-            for project in (self.query, self.key, self.value)
-        )
-        mixed = functional.scaled_dot_product_attention(query, key, value, bias(values) if bias else None)
-        return self.merge(mixed[0].transpose(0, 1).flatten(1))
-
-    def dense(self, values: Tensor) -> Tensor:
-        return self.contract(functional.gelu(self.expand(values)))
-
-    def __call__(self, states: Tensor, bias: Transform | None = None) -> Tensor:
-        """(frames, width) -> (frames, width)."""
-        if self.norm_first:
-            states = states + self.attend(self.attention_norm(states), bias)
-            return states + self.dense(self.dense_norm(states))
-        states = self.attention_norm(states + self.attend(states, bias))
-        return self.dense_norm(states + self.dense(states))
-
-
-class Network:
-    """An encoder's front end and its first `depth` layers."""
-
-    depth_key: ClassVar[str]  # the entry of config.json that counts the layers
+    model: Any
+    prefixes: tuple[str, ...]  # under which a checkpoint may hold `model`
     longest = 30 * SAMPLE_RATE  # samples at once
-    layers: list[Layer]
 
-    def __init__(self, config: Config, weights: Weights, depth: int) -> None:
+    def __init__(self, config: Mapping[str, Any], depth: int) -> None:
+        super().__init__()
+
+    @property
+    def layers(self) -> nn.ModuleList:
         raise NotImplementedError
 
-    def embed(self, wave: Tensor) -> Tensor:
-        """(samples,) -> (frames, width), with at least one frame."""
+    def replaceable(self) -> Iterator[nn.Module]:
+        """The modules whose linear layers are only ever called, so that others can stand in for them."""
+        return iter(self.layers)
+
+    def loaded(self) -> None:
+        """Called once `model` has its weights."""
+
+    def embed(self, waves: Sequence[Tensor]) -> tuple[Tensor, list[int]]:
+        """Each (samples,) -> (clips, frames, width), and each clip's own frames: at least one."""
         raise NotImplementedError
 
-    def attention_bias(self, index: int) -> Transform | None:
-        return None
-
-    def __call__(self, wave: Tensor) -> Iterator[Tensor]:
-        """(samples,) -> each layer's states (frames, width)."""
-        states = self.embed(wave)
-        for index, layer in enumerate(self.layers):
-            states = layer(states, self.attention_bias(index))
+    def forward(self, states: Tensor, frames: Sequence[int]) -> Iterator[Tensor]:
+        """What `embed` gives -> each layer's states (clips, frames, width). Padding changes no other frame."""
+        mask = _mask(frames, states)
+        for layer in self.layers:
+            states = _first(layer(states, attention_mask=None if mask is None else mask[:, None, None]))
             yield states
 
 
+def _mask(frames: Sequence[int], states: Tensor) -> Tensor | None:
+    """(clips, frames), or None without padding, which lets attention take its fastest path."""
+    if min(frames) == states.shape[1]:
+        return None
+    return length_mask(torch.tensor(frames, device=states.device), states.shape[1])
+
+
+def _first(outputs: Any) -> Tensor:
+    return outputs[0] if isinstance(outputs, tuple) else outputs
+
+
 class Whisper(Network):
-    """Radford et al., 2022. It sees the clip's own frames, where the original pads every clip to 30 s."""
+    """Radford et al., 2022. Its own `forward` insists on 30 s, so its convolutions and layers are called."""
 
-    depth_key = "encoder_layers"
-    NAMES = ("self_attn", "self_attn_layer_norm", "fc1", "fc2", "final_layer_norm")
+    prefixes = ("model.encoder.", "encoder.")
+    mel: Tensor
+    window: Tensor
 
-    def __init__(self, config: Config, weights: Weights, depth: int) -> None:
+    def __init__(self, config: Mapping[str, Any], depth: int) -> None:
         from torchaudio.functional import melscale_fbanks
+        from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-        weights = weights.below("encoder.")
-        bands = config["num_mel_bins"]
-        mel = melscale_fbanks(FFT // 2 + 1, 0, SAMPLE_RATE / 2, bands, SAMPLE_RATE, "slaney", "slaney")
-        self.mel, self.window = mel.to(weights.device), torch.hann_window(FFT, device=weights.device)
-        self.convolutions = [weights.convolution(f"conv{stride}", 3, stride, 1) for stride in (1, 2)]
-        self.positions = weights.get("embed_positions.weight")
-        self.longest = len(self.positions) * 2 * HOP
-        heads = config["encoder_attention_heads"]
-        self.layers = [
-            Layer(weights.below(f"layers.{index}."), self.NAMES, heads, 1e-5, norm_first=True)
-            for index in range(depth)
-        ]
+        super().__init__(config, depth)
+        own = transformers.WhisperConfig.from_dict(
+            {**config, "encoder_layers": depth}, attn_implementation="sdpa"
+        )
+        with torch.device("meta"):
+            self.model = WhisperEncoder(own)
+        mel = melscale_fbanks(
+            FFT // 2 + 1, 0, SAMPLE_RATE / 2, own.num_mel_bins, SAMPLE_RATE, "slaney", "slaney"
+        )
+        self.register_buffer("mel", mel.T.contiguous(), persistent=False)
+        self.register_buffer("window", torch.hann_window(FFT), persistent=False)
+        self.longest = own.max_source_positions * 2 * HOP
 
-    def embed(self, wave: Tensor) -> Tensor:
-        frames = 2 * math.ceil(len(wave) / (2 * HOP))
-        wave = functional.pad(wave, (0, frames * HOP + FFT - len(wave)))
-        spectra = torch.stft(wave, FFT, HOP, window=self.window, return_complex=True).T[:frames]
-        levels = (spectra.abs().square() @ self.mel).clamp_min(1e-10).log10()
-        values = (levels.maximum(levels.max() - DECADES) + 4) / 4
-        for convolve in self.convolutions:
-            values = functional.gelu(convolve(values))
-        return values + self.positions[: len(values)]
+    @property
+    def layers(self) -> nn.ModuleList:
+        return self.model.layers
+
+    def embed(self, waves: Sequence[Tensor]) -> tuple[Tensor, list[int]]:
+        frames = [math.ceil(len(wave) / (2 * HOP)) for wave in waves]
+        padded, steps = pad_sequence(list(waves), batch_first=True), 2 * max(frames)
+        padded = functional.pad(padded, (0, steps * HOP + FFT - padded.shape[1]))
+        with torch.autocast(padded.device.type, enabled=False):
+            spectra = torch.stft(padded, FFT, HOP, window=self.window, return_complex=True)[..., :steps]
+            own = length_mask(2 * torch.tensor(frames, device=padded.device), steps)[:, None]
+            power = self.mel @ (spectra.real.square() + spectra.imag.square())
+            levels = (power * own).clamp_min(1e-10).log10()
+            values = (levels.maximum(levels.amax(dim=(1, 2), keepdim=True) - DECADES) + 4) / 4 * own
+        values = functional.gelu(self.model.conv2(functional.gelu(self.model.conv1(values))))
+        return (self.model.embed_positions.weight[: max(frames)] + values.mT).contiguous(), frames
 
 
 class Wav2Vec2(Network):
     """Baevski et al., 2020; also XLS-R, MMS and HuBERT, which share its architecture."""
 
-    depth_key = "num_hidden_layers"
-    NAMES = (
-        "attention",
-        "layer_norm",
-        "feed_forward.intermediate_dense",
-        "feed_forward.output_dense",
-        "final_layer_norm",
-    )
+    def __init__(self, config: Mapping[str, Any], depth: int) -> None:
+        super().__init__(config, depth)
+        self.prefixes, self.standardise = (f"{config['model_type']}.", ""), config.get("do_normalize", True)
+        unused = {"mask_time_prob": 0.0, "mask_feature_prob": 0.0, "add_adapter": False}
+        own = transformers.AutoConfig.for_model(**{**config, **unused, "num_hidden_layers": depth})
+        with torch.device("meta"):
+            self.model = transformers.AutoModel.from_config(own)
+        self.shortest = 1
+        for size, stride in zip(own.conv_kernel[::-1], own.conv_stride[::-1], strict=True):
+            self.shortest = (self.shortest - 1) * stride + size
 
-    def __init__(self, config: Config, weights: Weights, depth: int) -> None:
-        eps, norm_first = config["layer_norm_eps"], config["do_stable_layer_norm"]
-        self.standardise = config.get("do_normalize", True)
-        self.front: list[Transform] = []
-        self.shortest, hop = 1, 1
-        for index, (size, stride) in enumerate(
-            zip(config["conv_kernel"], config["conv_stride"], strict=True)
-        ):
-            block = weights.below(f"feature_extractor.conv_layers.{index}.")
-            self.front.append(block.convolution("conv", size, stride))
-            if config["feat_extract_norm"] == "layer":
-                self.front.append(block.norm("layer_norm", 1e-5))
-            elif index == 0:
-                self.front.append(
-                    _norm_over_time(block.get("layer_norm.weight"), block.get("layer_norm.bias"))
-                )
-            self.front.append(functional.gelu)
-            self.shortest, hop = self.shortest + (size - 1) * hop, hop * stride
-        if config.get("feat_proj_layer_norm", True):
-            self.front.append(weights.norm("feature_projection.layer_norm", eps))
-        self.front += [weights.linear("feature_projection.projection"), Tensor.float]
-        groups = config["num_conv_pos_embedding_groups"]
-        self.front.append(_add_positions(weights.below("encoder.pos_conv_embed.conv."), groups))
-        if not norm_first:
-            self.front.append(weights.norm("encoder.layer_norm", eps))
-        heads = config["num_attention_heads"]
-        self.layers = [
-            Layer(weights.below(f"encoder.layers.{index}."), self.NAMES, heads, eps, norm_first)
-            for index in range(depth)
-        ]
+    @property
+    def layers(self) -> nn.ModuleList:
+        return self.model.encoder.layers
 
-    def embed(self, wave: Tensor) -> Tensor:
+    def loaded(self) -> None:
+        # Or the kernel is normalised again for every clip.
+        if nn.utils.parametrize.is_parametrized(convolution := self.model.encoder.pos_conv_embed.conv):
+            nn.utils.parametrize.remove_parametrizations(convolution, "weight")
+
+    def embed(self, waves: Sequence[Tensor]) -> tuple[Tensor, list[int]]:
+        clips = list(map(self._convolved, waves))  # each alone, as the first layer may normalise over time
+        states, encoder = pad_sequence(clips, batch_first=True).float(), self.model.encoder
+        states = states + encoder.pos_conv_embed(states)
+        is_norm_first = self.model.config.do_stable_layer_norm
+        return states if is_norm_first else encoder.layer_norm(states), list(map(len, clips))
+
+    def _convolved(self, wave: Tensor) -> Tensor:
+        """(samples,) -> (frames, width)."""
         if self.standardise:
             wave = functional.layer_norm(wave, wave.shape, eps=1e-7)
-        values = functional.pad(wave, (0, max(self.shortest - len(wave), 0)))[:, None]
-        for step in self.front:
-            values = step(values)
-        return values
-
-
-def _norm_over_time(weight: Tensor, bias: Tensor) -> Transform:
-    def norm(values: Tensor) -> Tensor:
-        centred = values - values.mean(dim=0)
-        return torch.addcmul(bias, centred, weight * (centred.square().mean(dim=0) + 1e-5).rsqrt())
-
-    return norm
-
-
-def _add_positions(weights: Weights, groups: int) -> Transform:
-    # torch has stored a normalised kernel under two pairs of names.
-    old = "weight_g" in weights.tensors
-    names = ("weight_g", "weight_v") if old else [f"parametrizations.weight.original{n}" for n in (0, 1)]
-    length, direction = map(weights.get, names)
-    kernel, bias = length * direction / direction.norm(dim=(0, 1), keepdim=True), weights.get("bias")
-
-    def add(values: Tensor) -> Tensor:
-        context = functional.conv1d(values.T, kernel, bias, padding=kernel.shape[2] // 2, groups=groups)
-        return values + functional.gelu(context.T[: len(values)])
-
-    return add
+        wave = functional.pad(wave, (0, max(self.shortest - len(wave), 0)))
+        return _first(self.model.feature_projection(self.model.feature_extractor(wave[None]).mT))[0]
 
 
 class WavLM(Wav2Vec2):
-    """Chen et al., 2022: wav2vec 2.0, with a bias on attention by distance, which each frame gates."""
+    """Chen et al., 2022: wav2vec 2.0, with a bias on attention by distance that the layers hand on."""
 
-    def __init__(self, config: Config, weights: Weights, depth: int) -> None:
-        super().__init__(config, weights, depth)
-        attentions = [weights.below(f"encoder.layers.{index}.attention.") for index in range(depth)]
-        self.gates = [(a.linear("gru_rel_pos_linear"), a.get("gru_rel_pos_const")[0]) for a in attentions]
-        table, self.reach = attentions[0].get("rel_attn_embed.weight"), config["max_bucket_distance"]
-        # Each direction has half of the buckets: one for each near distance, then logarithmic ones.
-        half, near = len(table) // 2, len(table) // 4
-        offsets = torch.arange(-self.reach, self.reach + 1, device=weights.device)
-        far = near + (offsets.abs().clamp_min(1) / near).log() / math.log(self.reach / near) * (half - near)
-        buckets = offsets.abs().where(offsets.abs() < near, far.long().clamp_max(half - 1))
-        self.by_offset = table[buckets + half * (offsets > 0)].T  # (heads, offsets)
+    def replaceable(self) -> Iterator[nn.Module]:
+        return (
+            layer.get_submodule("feed_forward") for layer in self.layers
+        )  # its attention reads the weights
 
-    def attention_bias(self, index: int) -> Transform:
-        project, constant = self.gates[index]
-        heads = len(self.by_offset)
-
-        def bias(values: Tensor) -> Tensor:
-            gates = project(values.reshape(len(values) * heads, -1)).float().view(-1, heads, 2, 4)
-            first, second = gates.sum(dim=3).sigmoid().transpose(0, 1).chunk(2, dim=2)  # (heads, frames, 1)
-            times = torch.arange(len(values), device=values.device)
-            offsets = (times - times[:, None]).clamp(-self.reach, self.reach) + self.reach
-            return ((first * (second * constant - 1) + 2) * self.by_offset[:, offsets])[None]
-
-        return bias
+    def forward(self, states: Tensor, frames: Sequence[int]) -> Iterator[Tensor]:
+        mask, bias = _mask(frames, states), None
+        for layer in self.layers:
+            states, bias = layer(states, attention_mask=mask, position_bias=bias)[:2]
+            yield states
 
 
 # By the `model_type` of config.json.

@@ -65,6 +65,7 @@ def test_our_own_code_is_part_of_the_key(tmp_path, monkeypatch):
 
 def test_the_key_holds_the_precision_that_auto_comes_to(monkeypatch):
     keys = set()
+    monkeypatch.setattr(encoder, "has_int8", lambda device: False)
     for has_it in (False, True):
         monkeypatch.setattr(encoder, "has_bfloat16", lambda device, has_it=has_it: has_it)
         keys.add(digests.feature_digest(encoder.PretrainedEncoder("a/b", "0" * 40), CPU))

@@ -7,12 +7,14 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import pytest
 import safetensors.torch
 import torch
 from encoders import tiny_encoder_overrides, write_tiny_encoder
 from huggingface_hub import constants
+from scipy.linalg import hadamard
 from support import QUICK, train_on
 from torch.nn.utils.rnn import pad_sequence
 from transformers import Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
@@ -20,6 +22,9 @@ from transformers import Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
 from ser import UserError
 from ser.features.encoder import PretrainedEncoder, prepare
 from ser.features.encoder_files import Checkpoint
+from ser.features.encoder_loading import OLDER_NAMES
+from ser.features.int8 import Int8Linear, has_int8
+from ser.kernels.quantisation import quantise
 from ser.parts import TrainingRows
 from ser.parts.description import describe, rebuild
 from ser.parts.digests import feature_digest
@@ -38,7 +43,7 @@ def noise(seconds, seed=0):
 
 def states(folder, wave):
     network = PretrainedEncoder(str(folder), precision="float32").network(CPU)
-    return list(network(wave))
+    return [each[0] for each in network(*network.embed([wave]))]
 
 
 def outputs_of(layers, call):
@@ -143,16 +148,76 @@ def test_silence_and_tiny_clips_stay_finite(either, wave):
     assert PretrainedEncoder(either)(wave[None]).isfinite().all()
 
 
-def test_bfloat16_is_used_only_where_it_is_native_and_agrees(either, monkeypatch):
+def test_padding_in_a_batch_changes_no_clips_states(either):
+    network = PretrainedEncoder(either, precision="float32").network(CPU)
+    waves = [noise(1.3), 9 * noise(0.405, seed=1), noise(0.01)]
+    embedded, frames = network.embed(waves)
+    *_, together = network(embedded, frames)
+    for wave, own, count in zip(waves, together, frames, strict=True):
+        torch.testing.assert_close(own[:count], states(either, wave)[-1], rtol=1e-3, atol=1e-3)
+
+
+def test_bfloat16_agrees_and_a_narrow_encoder_stays_exact(either):
     def features(precision):
         return PretrainedEncoder(either, precision=precision)(noise(0.5)[None])
 
     exact, reduced = features("float32"), features("bfloat16")
     assert 0 < (reduced - exact).norm() < 0.02 * exact.norm()
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
-    for native, expected in ((False, exact), (True, reduced)):
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
-        assert torch.equal(features("auto"), expected)
+    assert torch.equal(features("auto"), exact)
+
+
+needs_int8 = pytest.mark.skipif(not has_int8(CPU), reason="not an x86 processor with AVX2")
+
+
+@needs_int8
+@pytest.mark.parametrize(
+    ("architecture", "sizes"),
+    [
+        ("WhisperModel", {"d_model": 256, "encoder_ffn_dim": 320}),
+        ("Wav2Vec2Model", {"hidden_size": 256}),
+        ("WavLMModel", {"hidden_size": 256}),
+    ],
+)
+def test_a_wide_encoder_runs_in_int8_and_agrees(tmp_path, architecture, sizes):
+    write_tiny_encoder(tmp_path, architecture, spread=0.02, **sizes)
+    exact, auto = (PretrainedEncoder(str(tmp_path), precision=each) for each in ("float32", "auto"))
+    assert auto.resolved(CPU) == {"precision": "int8"}
+    expected = exact(noise(0.5)[None])
+    assert 0 < (auto(noise(0.5)[None]) - expected).norm() < 0.02 * expected.norm()
+
+
+def test_the_quantising_kernel_equals_its_definition():
+    rows = torch.cat([noise(0.16).view(8, 320), torch.zeros(1, 320)])
+    rotated = (rows.view(-1, 64) @ torch.tensor(hadamard(64)).float()).view(rows.shape)
+    codes, steps = map(torch.from_numpy, quantise(rows.numpy(), 127))
+    torch.testing.assert_close(steps, rotated.abs().amax(dim=1) / 127)
+    assert ((codes.float() - 128) - rotated / steps[:, None]).abs().max() < 0.501
+
+
+@needs_int8
+def test_int8_neither_saturates_nor_lets_an_outlier_drown_the_rest():
+    weight, inputs = noise(1.024).view(64, 256), noise(0.16, seed=1).view(10, 256)
+    weight[:, 5], inputs[:, 5] = 0, 5
+    weight[0], inputs[0] = (3 * (torch.arange(256) % 64 == 0),) * 2  # all of their codes are the highest
+    expected, actual = inputs @ weight.T + 1, Int8Linear(weight, torch.ones(64))(inputs)
+    assert actual[0, 0] == pytest.approx(37, rel=1e-3)
+    assert (actual - expected)[1:, 1:].norm() < 0.05 * (expected - 1)[1:, 1:].norm()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_weights_that_are_published_only_as_a_pickle_load(either, tmp_path, zipped):
+    folder = shutil.copytree(either, tmp_path / "pickled")
+    state = safetensors.torch.load_file(folder / "model.safetensors")
+    for new, old in OLDER_NAMES.items():
+        state = {name.replace(new, old): tensor for name, tensor in state.items()}
+    torch.save(state, folder / "pytorch_model.bin", _use_new_zipfile_serialization=zipped)
+    (folder / "model.safetensors").unlink()
+    assert torch.equal(*(PretrainedEncoder(str(each))(noise(0.3)[None]) for each in (either, folder)))
+
+
+def pickle_an_object(folder):
+    (folder / "model.safetensors").unlink()
+    torch.save({"weight": Fraction(1, 2)}, folder / "pytorch_model.bin")
 
 
 def test_weights_load_once_and_stay_out_of_the_feature(copied, monkeypatch):
@@ -168,9 +233,9 @@ def test_weights_load_once_and_stay_out_of_the_feature(copied, monkeypatch):
 
 def test_a_folder_is_pinned_by_its_content(copied):
     feature = PretrainedEncoder(str(copied))
-    recipe, key = describe(feature), feature_digest(feature)
+    recipe, key = describe(feature), feature_digest(feature, CPU)
     write_tiny_encoder(copied, seed=1)
-    assert feature_digest(PretrainedEncoder(str(copied))) != key
+    assert feature_digest(PretrainedEncoder(str(copied)), CPU) != key
     with pytest.raises(UserError, match="has changed"):
         rebuild(recipe)(noise(0.2)[None])
     shutil.rmtree(copied)
@@ -213,13 +278,14 @@ def edit_config(folder, **changes):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda f: (f / "model.safetensors").rename(f / "pytorch_model.bin"), "no pickled weights"),
+        (pickle_an_object, "more than tensors"),
+        (lambda f: (f / "model.safetensors").unlink(), "has neither"),
         (lambda f: (f / "model.safetensors").write_bytes(b"cut"), "damaged"),
         (lambda f: safetensors.torch.save_file({"a": torch.ones(1)}, f / "model.safetensors"), "incomplete"),
         (lambda f: (f / "config.json").unlink(), "has no config.json"),
         (lambda f: (f / "config.json").write_text("{"), "JSON"),
         (lambda f: edit_config(f, model_type="bert"), "hubert, wav2vec2, wavlm, whisper"),
-        (lambda f: edit_config(f, activation_function="relu"), "activation_function=relu"),
+        (lambda f: edit_config(f, encoder_ffn_dim=40), "another shape"),
         (shutil.rmtree, "neither a folder nor a model"),
     ],
 )
@@ -281,4 +347,4 @@ def test_a_model_names_its_encoder_and_predicts_without_training_libraries(whisp
         "print(*sys.modules)"
     )
     imported = subprocess.check_output([sys.executable, "-c", script, model, voices["path"][0]], text=True)
-    assert not set(imported.split()) & {"transformers", "pytorch_lightning", "hydra", "wandb", "sklearn"}
+    assert not set(imported.split()) & {"pytorch_lightning", "hydra", "wandb"}
