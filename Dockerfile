@@ -1,6 +1,9 @@
 # torch's wheels bring their own CUDA libraries, so one image serves both: add `--gpus all` for a GPU.
 FROM python:3.12-slim
 
+# Triton builds its launcher with a C compiler.
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -r /var/lib/apt/lists
+
 COPY pyproject.toml README.md LICENSE /src/
 COPY conf /src/conf
 COPY ser /src/ser

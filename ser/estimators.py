@@ -16,7 +16,7 @@ from ser.audio.recording import Recording
 from ser.errors import BadAudio, UserError
 from ser.features import Entropies, SpectroTemporalModulation
 from ser.heads.gamma import Gamma, GammaECOC
-from ser.parts import Feature, TrainingRows
+from ser.parts import Classes, Context, Feature, TrainingRows
 from ser.stages.scaling import Log
 from ser.support.threads import side_by_side
 
@@ -99,7 +99,8 @@ class GammaClassifier(ClassifierMixin, BaseEstimator):
             raise UserError("Training needs at least two classes, but there is only one class.")
         settings: dict[str, Any] = {"levels": self.levels, "exact_match": self.exact_match}
         self.head_ = GammaECOC(pooled=self.pooled, **settings) if self.ecoc else Gamma(**settings)
-        rows = TrainingRows(torch.tensor(labels), tuple(map(str, self.classes_)), seed=self.random_state or 0)
+        target = Classes(torch.tensor(labels), tuple(map(str, self.classes_)))
+        rows = TrainingRows(target, context=Context(self.random_state or 0))
         self.head_.check(rows.classes, ())
         self.head_.fit(torch.tensor(np.ascontiguousarray(X)), rows)
         return self

@@ -63,6 +63,8 @@ Value = Tensor | Frames
 
 def concatenate(values: Sequence[Value]) -> Value:
     """Join batches along their clips."""
+    if len(values) == 1:
+        return values[0]
     if isinstance(values[0], Frames):
         batches = cast(Sequence[Frames], values)
         return Frames(torch.cat([b.values for b in batches]), torch.cat([b.lengths for b in batches]))

@@ -50,6 +50,7 @@ def store(name, *overrides):
     if target.exists():
         return
     config = compose(overrides)
+    config["head"] = {name: config["head"][name] for name in config["heads"]}
     smaller = [f"{key}={value}" for key, value in SMALLER.items() if has(config, key)]
     if has(config, "method.encoder"):
         smaller += tiny_encoder_overrides(STORED / "encoder")

@@ -9,8 +9,13 @@ from typing import NamedTuple
 import av
 import numpy as np
 import pandas as pd
+import torch
 
 from ser.cli import main
+from ser.data.extraction import Extractor
+from ser.frames import Frames, concatenate
+from ser.parts import Classes, Context, Inputs, TrainerSettings, TrainingRows
+from ser.parts.rows import FACTS
 from ser.support.spreadsheet import from_csv, to_csv
 
 ROOT = Path(__file__).parent.parent
@@ -86,3 +91,32 @@ def encode(path, wave, rate, codec, container=None):
         frame.sample_rate, frame.pts = rate, 0
         file.mux([*stream.encode(frame), *stream.encode(None)])
     return path
+
+
+def training_rows(labels, classes, **settings):
+    """From facts about the clips, and settings of the context or its trainer."""
+    facts, trainer = (
+        {name: settings.pop(name) for name in names if name in settings}
+        for names in (FACTS, vars(TrainerSettings()))
+    )
+    return TrainingRows(
+        Classes(labels, classes), **facts, context=Context(trainer=TrainerSettings(**trainer), **settings)
+    )
+
+
+def stored(waves):
+    """Waveforms as the feature store serves them."""
+
+    def read(rows):
+        own = [waves[row] for row in rows]
+        return Frames(torch.cat(own)[:, None], torch.tensor(list(map(len, own))))
+
+    return Inputs(
+        read, torch.arange(len(waves)), torch.device("cpu"), torch.tensor(list(map(len, waves)))
+    ).whole()
+
+
+def extracted(feature, table, cache, device="cpu"):
+    extractor = Extractor({"own": feature}, table, cache, torch.device(device))
+    extractor.fill()
+    return concatenate([extractor.value("own", content) for content in table["content"]])

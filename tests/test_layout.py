@@ -1,6 +1,9 @@
 """Each folder of `ser` is a layer, and imports only those below it."""
 
 import ast
+import graphlib
+import importlib
+import re
 
 import pytest
 from support import ROOT
@@ -53,3 +56,46 @@ def test_imports_point_down(layer):
         path.name: above.intersection(imported_layers(path)) for path in SOURCES if layer_of(path) == layer
     }
     assert not any(upward.values()), upward
+
+
+def imported_modules(path):
+    """Also inside functions, but not for annotations alone."""
+    tree = ast.parse(path.read_text("utf-8"))
+    for_types = {
+        id(n)
+        for node in tree.body
+        if "TYPE_CHECKING" in ast.dump(getattr(node, "test", ast.Pass()))
+        for n in ast.walk(node)
+    }
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom | ast.Import) and id(node) not in for_types:
+            package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (name for alias in node.names for name in (f"{package}{alias.name}", package[:-1]))
+
+
+def test_no_modules_import_each_other():
+    graph = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): set(imported_modules(path))
+        for path in SOURCES
+    }
+    assert "ser.stages.fused_cnn" in graph["ser.stages.cnn"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_production_code_neither_mocks_nor_filters_warnings_on_import():
+    for path in SOURCES:
+        assert not any(name.startswith("unittest") for name in imported_modules(path)), path
+        assert not re.search(r"^warnings\.", path.read_text("utf-8"), re.M), path
+
+
+def test_the_tests_mirror_the_layers():
+    folders = {path.parent.name for path in (ROOT / "tests").glob("*/test_*.py")}
+    assert folders <= set(LAYERS)
+
+
+@pytest.mark.parametrize(
+    "package", ["audio", "data", "features", "heads", "inference", "parts", "pipeline", "stages"]
+)
+def test_a_package_exports_its_public_names(package):
+    module = importlib.import_module(f"ser.{package}")
+    assert module.__all__ and all(getattr(module, name).__name__ == name for name in module.__all__)

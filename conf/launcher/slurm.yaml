@@ -22,6 +22,8 @@ hydra:
     nodes: ${trainer.num_nodes}
     gres: ${slurm:gres}
     cpus_per_task: ${slurm:cpus}
+    additional_parameters: # in Slurm 22.05 to 23.02, srun does not inherit the job's cores
+      export: ALL,SRUN_CPUS_PER_TASK=${slurm:cpus}
     mem_gb: ${launcher.memory_gb}
     timeout_min: ${slurm:minutes}
     array_parallelism: ${launcher.workers}

@@ -19,7 +19,7 @@ branches:
         scales: [0.25, 0.5, 1, 2, 4] # cycles an octave
         bands: 12
     stages:
-      balance: {_target_: ser.stages.balance.Balance, weights: [4, 1.5, 0.75, 0.75]} # energy, burstiness, fall, dip
+      balance: {_target_: ser.stages.balance.Balance, weights: [4, 1.5, 0.75, 0.75]} # energy, burstiness, time course
   contours:
     feature:
       _target_: ser.features.speech.Trimmed

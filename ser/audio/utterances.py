@@ -7,9 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ser import SAMPLE_RATE
+from ser.audio.activity import FAINTEST, LIKELY, POSSIBLE, detect, find_speech, frame_power, to_frames
 from ser.audio.detector import CONTEXT, FRAME, State
 from ser.audio.listening import AUDIBLE, RISE, has_sound
-from ser.audio.speech import FAINTEST, LIKELY, POSSIBLE, detect, find_speech, frame_power, to_frames
 
 # Durations are in the detector's frames, of 32 ms.
 PAUSE = 20  # ends an utterance

@@ -5,12 +5,12 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-from ser.data.selection import Selection
+from ser.data.subset import Subset
 from ser.data.table import Source
 from ser.errors import UserError, unknown
 from ser.support.settings import checked
 
-SELECTION = set(inspect.signature(Selection.__init__).parameters) - {"self"}
+SUBSET = set(inspect.signature(Subset.__init__).parameters) - {"self"}
 
 
 def build(where: str, config: Any, expected: type = object) -> Any:
@@ -33,11 +33,11 @@ def build(where: str, config: Any, expected: type = object) -> Any:
     return config
 
 
-def data_parts(data: Mapping[str, Any]) -> tuple[Source, Selection]:
-    source = {key: value for key, value in data.items() if key not in SELECTION and key != "name"}
-    selection = {key: value for key, value in data.items() if key in SELECTION}
-    selection["_target_"] = "ser.data.selection.Selection"
-    return build("data", source, Source), build("data", selection)
+def data_parts(data: Mapping[str, Any]) -> tuple[Source, Subset]:
+    source = {key: value for key, value in data.items() if key not in SUBSET and key != "name"}
+    subset = {key: value for key, value in data.items() if key in SUBSET}
+    subset["_target_"] = "ser.data.subset.Subset"
+    return build("data", source, Source), build("data", subset)
 
 
 def names_from(where: str, value: Any, valid: Mapping[str, Any], what: str) -> list[str]:

@@ -10,22 +10,23 @@ from typing import Any
 
 import pandas as pd
 
+from ser.audio.activity import find_speech
 from ser.audio.copies import copies_among
 from ser.audio.recording import Recording, Sound
-from ser.audio.speech import find_speech
 from ser.cli.building import build, data_parts
 from ser.cli.config import compose
 from ser.data.links import with_copies_found
 from ser.data.messages import setting, shortened
 from ser.data.preparation import prepare
 from ser.data.protocols import Protocol
-from ser.data.selection import Selection
+from ser.data.subset import Subset
 from ser.data.table import Clips, Source, name_of, recordings
 from ser.errors import BadAudio, UserError, a_few
 from ser.inference.model import Answer, Model, with_band_warning
 from ser.inference.modelfile import TrainingClips
 from ser.reports.summary import class_table
 from ser.support.files import user_path
+from ser.support.imports import import_torchmetrics
 
 SETTING = re.compile(r"~\w|[+~]*[\w.@/]+=")
 EVALUATION = "a saved model on given clips; speakers may be shared"
@@ -33,18 +34,18 @@ EVALUATION = "a saved model on given clips; speakers may be shared"
 
 def check(arguments: Namespace) -> int:
     config = compose([*_overrides(arguments.data), "data.on_bad=skip"])
-    source, selection = data_parts(config["data"])
+    source, subset = data_parts(config["data"])
     protocol = build("protocol", config["protocol"], Protocol)
-    clips, split = prepare(source, selection, protocol, print, all_speakers=True)
+    clips, split = prepare(source, subset, protocol, print, all_speakers=True)
     print(f"Protocol: {split.describe(clips.table)['description']}")
     return int(bool(clips.bad))
 
 
 def evaluate(arguments: Namespace) -> int:
     model = Model(arguments.model, arguments.allow, arguments.device)
-    source, selection = data_parts(compose(_overrides(arguments.data))["data"])
-    clips, answers, speechless = _label(model, source, selection, arguments.any_sound)
-    # Late, so that a refusal does not wait for torchmetrics.
+    source, subset = data_parts(compose(_overrides(arguments.data))["data"])
+    clips, answers, speechless = _label(model, source, subset, arguments.any_sound)
+    import_torchmetrics()  # late, so that a refusal does not wait for it
     from ser.evaluation.metrics import score
 
     notes = clips.messages()
@@ -76,17 +77,17 @@ def evaluate(arguments: Namespace) -> int:
 
 
 def _label(
-    model: Model, source: Source, selection: Selection, any_sound: bool
+    model: Model, source: Source, subset: Subset, any_sound: bool
 ) -> tuple[Clips, list[Answer], list[str]]:
     """The clips, the model's answer for each, which it gives while it is read, and those without speech."""
-    listed = selection.labelled(source)
-    if strange := sorted(set(listed.table[selection.target]) - {"", *model.labels}):
-        spelt = [old for old, new in selection.label_map.items() if new in strange]
-        spelt += [label for label in strange if label not in selection.label_map.values()]
+    listed = subset.labelled(source)
+    if strange := sorted(set(listed.table[subset.target]) - {"", *model.labels}):
+        spelt = [old for old, new in subset.label_map.items() if new in strange]
+        spelt += [label for label in strange if label not in subset.label_map.values()]
         raise UserError(
             f"The model does not know the labels {a_few(strange)}; it has {', '.join(model.labels)}. "
             "Rename them in data.label_map, or drop them: "
-            + setting("data.label_map", selection.label_map | dict.fromkeys(spelt))
+            + setting("data.label_map", subset.label_map | dict.fromkeys(spelt))
         )
     heard: dict[tuple[str, str], Answer] = {}
 
@@ -98,7 +99,7 @@ def _label(
         if model.info["needs_speech"] and not any_sound and not find_speech(wave).found:
             speechless.append(name_of(clip))
 
-    clips = selection.measured(listed, listen)
+    clips = subset.measured(listed, listen)
     if clips.table.empty:
         raise UserError("There are no labelled clips to score.")
     answers = [heard[str(Path(clip.path)), clip.content] for clip in clips.table.itertuples()]

@@ -12,10 +12,11 @@ from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from joblib import cpu_count
 
 from ser.errors import UserError
+from ser.support.locks import file_lock
 from ser.support.settings import Processes, checked
 
 CORES_PER_DEVICE = 4
@@ -47,7 +48,7 @@ def free_gpu(gpus: list[str]) -> Iterator[str]:
     while True:
         for gpu in gpus:
             try:
-                claim = FileLock(folder / gpu.replace("/", "-")).acquire(blocking=False)
+                claim = file_lock(folder / gpu.replace("/", "-")).acquire(blocking=False)
             except Timeout:
                 continue
             with claim:

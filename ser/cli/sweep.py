@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 
 from ser.errors import UserError
 from ser.support.files import make_folder, user_path, write_whole
+from ser.support.locks import file_lock
 
 UNFINISHED = "It was killed or cancelled."
 
@@ -40,7 +41,7 @@ class Sweep:
         if self.folder is None:
             self.folder = parent.absolute() / f".sweep-{uuid.uuid4().hex}"
             make_folder(self.folder)
-            self.lock = FileLock(self.folder / "lock")
+            self.lock = file_lock(self.folder / "lock")
             self.lock.acquire()
         return str(parent)
 
@@ -58,6 +59,6 @@ class Sweep:
         self.lock.release()
         for folder in self.folder.parent.glob(".sweep-*"):
             with suppress(Timeout, OSError):
-                FileLock(folder / "lock").acquire(blocking=False).lock.release()
+                file_lock(folder / "lock").acquire(blocking=False).lock.release()
                 shutil.rmtree(folder)
         return outcomes

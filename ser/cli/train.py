@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -19,6 +18,7 @@ from ser.cli.overrides import literal
 from ser.cli.sweep import Outcome, Sweep
 from ser.cli.train_help import train_help
 from ser.errors import UserError
+from ser.support.environment import variables
 
 REAL_CORPUS = "For real speech, run: {command} experiment=berlin_stm"
 SWEEPS_ITSELF = ("experiment=paper/", "launcher=local", "launcher=slurm")
@@ -67,14 +67,14 @@ def train(arguments: Sequence[str]) -> int:
     with short_errors():
         overrides = catalogue.with_first_choices(overrides) if is_sweep else overrides
     argv = [sys.argv[0], *options, *(literal(override, is_sweep) for override in overrides)]
-    environment = {"HYDRA_FULL_ERROR": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    typed, sys.argv = sys.argv, argv
     try:
-        with patch.object(sys, "argv", argv), patch.dict(os.environ, environment), short_errors():
+        with variables(HYDRA_FULL_ERROR="1", PYTHONPATH=os.pathsep.join(sys.path)), short_errors():
             job()
     except UserError as error:
         faults.append(str(error))
     finally:
-        outcomes = sweep.end()
+        sys.argv, outcomes = typed, sweep.end()
     _summarise(outcomes, faults)
     return 0
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ser.data.corpora import CORPORA
 from ser.data.protocols import Protocol, Split, given_folds
-from ser.data.selection import Selection
+from ser.data.subset import Subset
 from ser.data.table import Clips
 from ser.errors import UserError, unknown
 from ser.support.files import data_folder, user_path
@@ -64,11 +64,11 @@ class CrossCorpus(Protocol):
             raise unknown("corpus", min(strange), CORPORA)
         self.sources = {name: CORPORA[name](download=download) for name in sorted(set(train))}
 
-    def gather(self, clips: Clips, selection: Selection) -> Clips:
+    def gather(self, clips: Clips, subset: Subset) -> Clips:
         tables = [clips.table.assign(side="test", split="", fold="")]
         notes, bad = list(clips.notes), clips.bad
         for name, source in self.sources.items():
-            more = Selection(target=selection.target, on_bad=selection.on_bad).read(source)
+            more = Subset(target=subset.target, on_bad=subset.on_bad).read(source)
             if clips.table["content"].isin(more.table["content"]).mean() > 0.5:
                 raise UserError(f"The test clips are those of {name}. Take it out of protocol.train.")
             tables.append(more.table.assign(side="train", speaker=f"{name}/" + more.table["speaker"]))

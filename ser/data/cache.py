@@ -1,16 +1,17 @@
 """Features on disk, keyed by the audio's content and the feature's settings and code."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import safetensors.torch
 import torch
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from ser.frames import Frames, Value
 from ser.parts import Feature, Part
 from ser.parts.digests import feature_digest
+from ser.support.locks import file_lock
 from ser.support.sealed import read_sealed, write_sealed
 
 PATIENCE_SECONDS = 120  # for a job that holds a lock but has stalled; one that dies frees it at once
@@ -32,6 +33,7 @@ class FeatureCache:
         # Code without a file, as in a notebook, has no digest, and its feature is not cached.
         self.folder = root / "features" / name if all(digests) else None
         self.locks = root / "locks"
+        self.held: dict[str, Value] = {}  # in place of a folder
 
     @contextmanager
     def claim(self, content: str, wait: bool) -> Iterator[bool]:
@@ -39,42 +41,48 @@ class FeatureCache:
         if not self.folder:
             yield True
             return
-        lock, ours = FileLock(self.locks / self.folder.name / lock_name(content)), True
-        try:
-            lock.acquire(timeout=PATIENCE_SECONDS if wait else 0)
-        except Timeout:
-            ours = wait
-        except (OSError, NotImplementedError):
-            pass  # without locks, work may be repeated, but entries are still whole
-        try:
+        with ExitStack() as stack:
+            try:
+                lock = file_lock(self.locks / self.folder.name / lock_name(content))
+                ours = bool(stack.enter_context(lock.acquire(timeout=PATIENCE_SECONDS if wait else 0)))
+            except Timeout:
+                ours = wait
+            except OSError:
+                ours = True  # without locks, work may be repeated, but entries are still whole
             yield ours
-        finally:
-            lock.release()
 
     def tidy(self) -> None:
         """Remove the drafts that killed jobs left: a live writer holds a lock until its draft is gone."""
         if not self.folder or not (drafts := list(self.folder.glob(".*.part"))):
             return
-        with suppress(Timeout, OSError, NotImplementedError):
+        with suppress(Timeout, OSError):
             for path in (self.locks / self.folder.name).iterdir():
-                with FileLock(path, timeout=0):
+                with file_lock(path).acquire(timeout=0):
                     pass
             for draft in drafts:
                 draft.unlink(missing_ok=True)
 
+    def has(self, content: str) -> bool:
+        """Without reading it: the entry may still prove damaged."""
+        return (self.folder / content).exists() if self.folder else content in self.held
+
     def get(self, content: str) -> Value | None:
         """A batch of one clip, or None if it has to be computed."""
-        if not self.folder or (entry := read_sealed(self.folder / content)) is None:
+        if not self.folder:
+            return self.held.get(content)
+        if (entry := read_sealed(self.folder / content)) is None:
             return None
         tensors = safetensors.torch.load(entry)
         return Frames(**tensors) if "lengths" in tensors else tensors["values"]
 
     def put(self, content: str, value: Value) -> None:
-        if self.folder:
-            parts = (
-                {"values": value.values, "lengths": value.lengths}
-                if isinstance(value, Frames)
-                else {"values": value}
-            )
-            entry = safetensors.torch.save({name: tensor.contiguous() for name, tensor in parts.items()})
-            write_sealed(self.folder / content, entry)
+        if not self.folder:
+            self.held[content] = value
+            return
+        parts = (
+            {"values": value.values, "lengths": value.lengths}
+            if isinstance(value, Frames)
+            else {"values": value}
+        )
+        entry = safetensors.torch.save({name: tensor.contiguous() for name, tensor in parts.items()})
+        write_sealed(self.folder / content, entry)

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from ser.data.messages import shortened
-from ser.data.shortcuts import shortcuts
 from ser.data.table import name_of, recordings
 from ser.errors import a_few
 from ser.support import progress
@@ -23,7 +22,7 @@ def overview(table: pd.DataFrame, column: str) -> str:
 
 
 def warnings(table: pd.DataFrame) -> list[str]:
-    return [*_duplicates(table), *_giveaway(table), *shortcuts(table)]
+    return [*_duplicates(table), *_giveaway(table)]
 
 
 def _duplicates(table: pd.DataFrame) -> list[str]:

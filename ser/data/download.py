@@ -9,11 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from ser import __version__
 from ser.errors import UserError
 from ser.support.files import make_folder
+from ser.support.locks import file_lock
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ def download(archives: Sequence[Archive], target: Path, terms: str, verify: Call
     make_folder(target.parent)
     staging = target.with_name(f".{target.name}.download")
     try:
-        with FileLock(target.with_name(f".{target.name}.lock")):
+        with file_lock(target.with_name(f".{target.name}.lock")):
             if target.is_dir() and any(target.iterdir()):  # another job has just fetched it
                 return
             print(terms, file=sys.stderr)

@@ -1,7 +1,9 @@
-"""The features of a table's clips, from the cache or else from the audio, a few waveforms at a time."""
+"""Filling the cache with the features of a table's clips, a few waveforms at a time."""
 
+import threading
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -15,15 +17,15 @@ from ser.augmentation import Distortion
 from ser.data.cache import FeatureCache, lock_name
 from ser.data.table import name_of, recordings
 from ser.errors import BadAudio, UserError
-from ser.features.waveform import Waveform
-from ser.frames import Frames, Value, concatenate, split
+from ser.frames import Frames, Value, split
 from ser.parts import Feature
 from ser.support.progress import track
 from ser.support.threads import side_by_side
 
-GPU_BATCH_SECONDS = 120  # with padding; the torch front end holds several copies of 98 channels of it
-GPU_THREADS = 2  # one reads while the other computes
-CPU_LOT_CLIPS = 8  # at most: their waveforms are held until every feature has had them
+GPU_BATCH_SECONDS = 240  # with padding
+GPU_BATCHES_AT_ONCE = 4  # so that it is busy while others are prepared or fetched
+CLIPS_A_CLAIM = 8  # at most, on a CPU: their waveforms are held until every feature has had them
+CPU = torch.device("cpu")
 
 
 def read_wave(clip: Recording, content: str, distortion: Distortion | None) -> Tensor:
@@ -38,96 +40,111 @@ def read_wave(clip: Recording, content: str, distortion: Distortion | None) -> T
     return distortion.of_clip(wave, content) if distortion else wave
 
 
-def cacheable(features: Mapping[str, Feature]) -> dict[str, Feature]:
-    """All but waveforms, which stay in their files."""
-    return {name: feature for name, feature in features.items() if not isinstance(feature, Waveform)}
+class Extractor:
+    """The features of a table's clips, or of their distorted copies. Clips go by their `content`."""
 
+    def __init__(
+        self,
+        features: Mapping[str, Feature],
+        table: pd.DataFrame,
+        cache_root: Path,
+        device: torch.device,
+        distortion: Distortion | None = None,
+    ) -> None:
+        self.device, self.distortion = device, distortion
+        # Those of the CPU come first, and so run while other threads' batches are on the GPU.
+        self.features = dict(sorted(features.items(), key=lambda pair: not pair[1].stays_on_cpu))
+        self.devices = {name: CPU if each.stays_on_cpu else device for name, each in features.items()}
+        self.caches = {
+            name: FeatureCache(cache_root, each.to(self.devices[name]).eval(), self.devices[name], distortion)
+            for name, each in features.items()
+        }
+        self.distinct = table.drop_duplicates("content").sort_values("seconds", ascending=False)
+        self.clips = dict(zip(self.distinct["content"], recordings(self.distinct), strict=True))
+        self.on_gpu = threading.Semaphore(GPU_BATCHES_AT_ONCE)
 
-def extract(
-    features: Mapping[str, Feature],
-    table: pd.DataFrame,
-    cache_root: Path,
-    device: torch.device,
-    distortion: Distortion | None = None,
-) -> dict[str, Value]:
-    """Each feature of all clips, or of their distorted copies, in the table's order and on the CPU.
+    def wave(self, content: str) -> Tensor:
+        return read_wave(self.clips[content], content, self.distortion)
 
-    Jobs that run at the same time divide the clips among them.
-    """
-    caches = {
-        name: FeatureCache(cache_root, feature, device, distortion) for name, feature in features.items()
-    }
-    distinct = table.drop_duplicates("content").sort_values("seconds", ascending=False)
-    clips = dict(zip(distinct["content"], recordings(distinct), strict=True))
-    found: dict[str, dict[str, Value]] = {name: {} for name in features}
-    on_gpu = device.type == "cuda"
+    def value(self, name: str, content: str) -> Value:
+        """A batch of one clip, on the CPU. An entry that is damaged or gone is computed again."""
+        value = self.caches[name].get(content)
+        return self._compute(name, [content], [self.wave(content)])[0] if value is None else value
 
-    def lacking(name: str, contents: Collection[str]) -> list[str]:
-        """Those that are not in the cache either."""
-        for content in contents:
-            if content not in found[name] and (value := caches[name].get(content)) is not None:
-                found[name][content] = value
-        return [content for content in contents if content not in found[name]]
+    def fill(self) -> None:
+        """Compute what the cache lacks. Jobs that run at the same time divide the clips among them."""
+        for each in self.caches.values():
+            each.tidy()
+        missing = {content for name in self.features for content in self._lacking(name, list(self.clips))}
+
+        def finished() -> Iterator[str]:
+            # Batches are made of all clips, so that jobs agree on them however full the cache is.
+            every = (_by_lock if self.device.type == "cpu" else _by_length)(self.distinct)
+            pending = [batch for batch in every if missing.intersection(batch)]
+            for wait in (False, True):
+                batches, pending = pending, []
+                for done, batch in zip(
+                    side_by_side(partial(self._complete, wait=wait), batches), batches, strict=True
+                ):
+                    if done:
+                        yield from missing.intersection(batch)
+                    else:
+                        pending.append(batch)
+
+        for _ in track(finished(), len(missing), "Features"):
+            pass
+
+    def _lacking(self, name: str, contents: Sequence[str]) -> list[str]:
+        return [content for content in contents if not self.caches[name].has(content)]
+
+    def _complete(self, batch: list[str], wait: bool) -> bool:
+        """Compute what these clips lack, under one claim a feature. False if another job has some of it."""
+        read, is_done = cache(self.wave), True
+        for name in self.features:
+            if not self._lacking(name, batch):
+                continue
+            with self.caches[name].claim(batch[0], wait) as ours:
+                is_done &= ours
+                if ours and (contents := self._lacking(name, batch)):
+                    # On the CPU nothing is padded, so that not even rounding depends on other clips.
+                    for part in [[each] for each in contents] if self.devices[name] == CPU else [contents]:
+                        self._compute(name, part, list(map(read, part)))
+        return is_done
+
+    def _compute(self, name: str, contents: list[str], waves: list[Tensor]) -> list[Value]:
+        values = self._halving(name, waves)
+        for content, value in zip(contents, values, strict=True):
+            if not (value.values if isinstance(value, Frames) else value).isfinite().all():
+                raise UserError(f"The feature '{name}' is not finite for {name_of(self.clips[content])}.")
+            self.caches[name].put(content, value)
+        return values
 
     @torch.no_grad()
-    def compute(name: str, batch: list[str], waves: list[Tensor]) -> None:
-        lengths = torch.tensor([len(wave) for wave in waves], device=device)
-        values = features[name](pad_sequence(waves, batch_first=True).to(device), lengths).to("cpu")
-        for content, value in zip(batch, split(values), strict=True):
-            if not (value.values if isinstance(value, Frames) else value).isfinite().all():
-                raise UserError(f"The feature '{name}' is not finite for {name_of(clips[content])}.")
-            caches[name].put(content, value)
-            found[name][content] = value
-
-    def complete(lot: list[str], wait: bool) -> bool:
-        """Compute what these clips lack, under one claim a feature. False if another job has some of it."""
-        read = cache(lambda content: read_wave(clips[content], content, distortion))
-        for name in features:
-            if all(content in found[name] for content in lot):
-                continue
-            with caches[name].claim(lot[0], wait) as ours:
-                if ours and (contents := lacking(name, lot)):
-                    # On the CPU nothing is padded, so that not even rounding depends on other clips.
-                    for batch in [contents] if on_gpu else [[content] for content in contents]:
-                        compute(name, batch, list(map(read, batch)))
-        return all(content in values for values in found.values() for content in lot)
-
-    for name, feature in features.items():
-        feature.to(device).eval()
-        caches[name].tidy()
-    missing = {content for name in features for content in lacking(name, clips)}
-
-    def finished() -> Iterator[str]:
-        # Lots are made of all clips, so that jobs agree on them however full the cache is.
-        pending = [lot for lot in (_gpu_lots if on_gpu else _cpu_lots)(distinct) if missing.intersection(lot)]
-        for wait in (False, True):
-            lots, pending = pending, []
-            outcomes = side_by_side(partial(complete, wait=wait), lots, GPU_THREADS if on_gpu else None)
-            for done, lot in zip(outcomes, lots, strict=True):
-                if done:
-                    yield from missing.intersection(lot)
-                else:
-                    pending.append(lot)
-
-    for _ in track(finished(), len(missing), "Features"):
-        pass
-    return {
-        name: concatenate([values[content] for content in table["content"]]) for name, values in found.items()
-    }
+    def _halving(self, name: str, waves: list[Tensor]) -> list[Value]:
+        """Each clip's value, in as large batches as the memory allows."""
+        device, padded = self.devices[name], pad_sequence(waves, batch_first=True)
+        with suppress(torch.OutOfMemoryError), nullcontext() if device == CPU else self.on_gpu:
+            lengths = torch.tensor([len(wave) for wave in waves], device=device)
+            return split(self.features[name](padded.to(device), lengths).to(CPU))
+        if len(waves) == 1:
+            raise UserError(f"The GPU has too little free memory for the feature '{name}'. Set trainer=cpu")
+        return [
+            *self._halving(name, waves[: len(waves) // 2]),
+            *self._halving(name, waves[len(waves) // 2 :]),
+        ]
 
 
-def _cpu_lots(longest_first: pd.DataFrame) -> list[list[str]]:
-    """Clips that share a lock, which is slow to take. Neighbouring lots have different ones."""
-    lots, counts = defaultdict(list), Counter[str]()
+def _by_lock(longest_first: pd.DataFrame) -> list[list[str]]:
+    """Clips that share a lock, which is slow to take. Neighbouring batches have different ones."""
+    batches, counts = defaultdict(list), Counter[str]()
     for content in longest_first["content"]:
         lock = lock_name(content)
-        lots[lock, counts[lock] // CPU_LOT_CLIPS].append(content)
+        batches[lock, counts[lock] // CLIPS_A_CLAIM].append(content)
         counts[lock] += 1
-    return list(lots.values())
+    return list(batches.values())
 
 
-def _gpu_lots(longest_first: pd.DataFrame) -> Iterator[list[str]]:
-    """Clips of similar length, each lot one batch."""
+def _by_length(longest_first: pd.DataFrame) -> Iterator[list[str]]:
     contents, seconds = list(longest_first["content"]), list(longest_first["seconds"])
     start = 0
     while start < len(contents):

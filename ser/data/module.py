@@ -1,120 +1,143 @@
-"""The Lightning DataModule: it owns a table of clips, fills the cache, and serves each fold."""
+"""LightningDataModules for a Trainer of your own: thin layers over the feature store."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+import inspect
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
 
-import numpy as np
-import pandas as pd
-import pytorch_lightning as pl
 import torch
-from torch import Tensor
 from torch.utils.data import DataLoader
 
 from ser.augmentation import Distortion
-from ser.data.extraction import cacheable, extract, read_wave
-from ser.data.links import linked
-from ser.data.protocols import Fold
-from ser.data.table import recordings
-from ser.data.voices import estimate_voices, has_no_speakers
-from ser.features.waveform import StoredWaves
-from ser.frames import Value, concatenate
-from ser.parts import Feature, TrainingRows
-from ser.support.files import cache_folder
+from ser.data import corpora
+from ser.data.demo import Demo
+from ser.data.folder import Folder
+from ser.data.manifest import Manifest
+from ser.data.preparation import prepare
+from ser.data.protocols import BySpeaker, Protocol
+from ser.data.store import FeatureStore
+from ser.data.subset import Subset
+from ser.data.table import Source
+from ser.errors import UserError
+from ser.features.waveform import Waveform
+from ser.parts import Feature
+from ser.support.ranks import Ranks
+from ser.training.loaders import Examples, FitDataModule, Shuffled, loader
 
-Batch = tuple[dict[str, Value], Tensor]  # each branch's feature, and indices into `classes`
 
+class EmotionDataModule(FitDataModule):
+    """One `fold` of a source, by default by speaker and as waveforms.
 
-class EmotionDataModule(pl.LightningDataModule):
-    """`table` comes from `Selection.read`, and `folds` from a protocol. `fold` is the one a Trainer gets.
-
-    Each of `augment` adds a distorted copy of every training clip. `conditions` are distortions
-    under which the test clips can be served too.
+    A batch is each feature by name, the labels (batch,) as indices into `classes`, and weights (batch,) that
+    balance the classes. Each of `augment` adds a distorted copy of every training clip.
     """
 
     def __init__(
         self,
-        table: pd.DataFrame,
-        folds: list[Fold],
-        features: Mapping[str, Feature],
-        augment: Mapping[str, Distortion] | None = None,
-        conditions: Mapping[str, Distortion] | None = None,
-        device: torch.device | str = "cpu",
-        batch_size: int = 256,
+        source: Source,
+        features: Mapping[str, Feature] | None = None,
+        protocol: Protocol | None = None,
         fold: int = 0,
+        subset: Subset | None = None,
+        augment: Mapping[str, Distortion] | None = None,
+        batch_size: int = 32,
+        workers: int | None = None,
+        seed: int = 0,
     ) -> None:
-        super().__init__()
-        self.table, self.folds, self.fold, self.features = table, folds, fold, features
-        self.augment, self.conditions = dict(augment or {}), dict(conditions or {})
-        self.device, self.batch_size = torch.device(device), batch_size
-        labels, classes = pd.factorize(table["label"], sort=True)
-        self.classes: tuple[str, ...] = tuple(classes)
-        self.labels = torch.from_numpy(labels).to(self.device)
-        self.values: dict[str, Value] = {}  # of the table's clips, and then of each distortion's copies
-        self.tested = np.unique(np.concatenate([fold.test for fold in folds]))
-        self.distorted: dict[str, dict[str, Value]] = {}  # of the `tested` clips, by condition
+        super().__init__(None, None, workers)
+        self.source, self.features, self.augment = source, features or {"waves": Waveform()}, augment
+        self.protocol, self.subset = protocol or BySpeaker(), subset or Subset()
+        self.fold, self.batch_size, self.seed = fold, batch_size, seed
 
     def prepare_data(self) -> None:
-        """Fill the cache. Under DDP one process does, and the others then read it in `setup`."""
+        """Download, and fill the cache. Under DDP one process does, and the others read it in `setup`."""
         self.setup()
 
     def setup(self, stage: str | None = None) -> None:
-        if self.values:
+        if self.examples is not None:
             return
-        self.values = self._extract(self.table, [None, *self.augment.values()])
-        tested = self.table.iloc[self.tested]
-        self.distorted = {name: self._extract(tested, [each]) for name, each in self.conditions.items()}
+        clips, split = prepare(self.source, self.subset, self.protocol, show=lambda _: None)
+        if not 0 <= self.fold < len(split.folds):
+            raise UserError(f"fold must be from 0 to {len(split.folds) - 1}, not {self.fold}.")
+        self.table, (_, train, test) = clips.table, split.folds[self.fold]
+        store = FeatureStore(self.table, self.features, augment=self.augment)
+        self.classes, labels = store.target.names, store.target.labels
+        (inputs, rows), versions = store.training(train), len(store.versions)
+        self.examples = Examples(inputs, labels[train].repeat(versions), rows.weights)
+        self.tested = Examples(store.testing(test), labels[test], torch.ones(len(test)))
+        seconds = torch.tensor(self.table["seconds"].to_numpy()[train]).repeat(versions)
+        self.order = Shuffled(len(seconds), self.batch_size, self.seed, seconds=seconds)
 
-    def training_rows(self, fold: Fold) -> tuple[dict[str, Value], TrainingRows]:
-        """All that a fit is handed: the fold's training clips, with their copies."""
-        clips, versions = self.table.iloc[fold.train], ("", *self.augment)
-        units = estimate_voices(clips) if has_no_speakers(clips) else linked(clips, also=["speaker"])
-        units = units if units.max() > 0 else linked(clips)
-        features, labels = self._batch(self.values, self._with_copies(fold.train))
-        present, labels = labels.unique(return_inverse=True)
-        return features, TrainingRows(
-            labels,
-            classes=tuple(self.classes[index] for index in present.tolist()),
-            speakers=tuple(clips["speaker"]) * len(versions),
-            genders=tuple(clips["gender"]) * len(versions),
-            origins=tuple(range(len(clips))) * len(versions),
-            distortions=tuple(name for name in versions for _ in range(len(clips))),
-            units=tuple(units.tolist()) * len(versions),
-        )
-
-    def train_dataloader(self, fold: Fold | None = None) -> DataLoader:
-        rows = self._with_copies((fold or self.folds[self.fold]).train)
-        return self._loader(partial(self._batch, self.values), rows, shuffle=True)
-
-    def test_dataloader(self, fold: Fold | None = None, condition: str | None = None) -> DataLoader:
-        collate = (
-            partial(self._distorted_batch, condition) if condition else partial(self._batch, self.values)
-        )
-        return self._loader(collate, (fold or self.folds[self.fold]).test, shuffle=False)
-
-    def _extract(self, table: pd.DataFrame, distortions: list[Distortion | None]) -> dict[str, Value]:
-        """Each feature of the table's clips under each distortion in turn. Waveforms stay on the disk."""
-        cached = cacheable(self.features)
-        versions = [extract(cached, table, cache_folder(), self.device, each) for each in distortions]
-        clips = list(zip(recordings(table), table["content"], strict=True))
-        waves = StoredWaves([partial(read_wave, *clip, each) for each in distortions for clip in clips])
-        return {
-            name: (concatenate([each[name] for each in versions]) if name in cached else waves).to(
-                self.device
+    def train_dataloader(self) -> DataLoader:
+        """Under DDP the ranks divide each batch, which needs `Trainer(use_distributed_sampler=False)`."""
+        if self.trainer and self.trainer.world_size > 1:
+            ranks = Ranks(self.trainer.world_size, own=self.trainer.global_rank)
+            self.examples, self.order = (
+                replace(self.examples, ranks=ranks),
+                replace(self.order, ranks=ranks.count),
             )
-            for name in self.features
+        return super().train_dataloader()
+
+    def test_dataloader(self) -> DataLoader:
+        return loader(self.tested, torch.arange(len(self.tested.labels)).split(self.batch_size), self.workers)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        features, labels, weights = batch
+        return (
+            {name: each.to(device) for name, each in features.items()},
+            labels.to(device),
+            weights.to(device),
+        )
+
+
+class _OfSource(EmotionDataModule):
+    """Takes its source's settings, such as `root`, beside those of `EmotionDataModule`."""
+
+    kind: ClassVar[type[Source]]
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        names = inspect.signature(EmotionDataModule.__init__).parameters
+        own = {name: settings.pop(name) for name in names if name in settings}
+        texts = (os.fspath(each) if isinstance(each, os.PathLike) else each for each in arguments)
+        named = {
+            name: os.fspath(each) if isinstance(each, os.PathLike) else each
+            for name, each in settings.items()
         }
+        super().__init__(self.kind(*texts, **named), **own)
 
-    def _with_copies(self, rows: np.ndarray) -> np.ndarray:
-        return (len(self.table) * np.arange(1 + len(self.augment))[:, None] + rows).ravel()
 
-    def _batch(self, values: dict[str, Value], rows: np.ndarray | list[int]) -> Batch:
-        index = torch.as_tensor(rows, device=self.device)
-        return {name: value[index] for name, value in values.items()}, self.labels[index % len(self.table)]
+class BerlinDataModule(_OfSource):
+    kind = corpora.Berlin
 
-    def _distorted_batch(self, condition: str, rows: list[int]) -> Batch:
-        features, _ = self._batch(self.distorted[condition], self.tested.searchsorted(rows))
-        return features, self.labels[rows]
 
-    def _loader(self, collate: Callable[[list[int]], Batch], rows: np.ndarray, shuffle: bool) -> DataLoader:
-        generator = torch.Generator().manual_seed(torch.initial_seed())
-        return DataLoader(rows.tolist(), self.batch_size, shuffle, collate_fn=collate, generator=generator)
+class ShEMODataModule(_OfSource):
+    kind = corpora.ShEMO
+
+
+class RAVDESSDataModule(_OfSource):
+    kind = corpora.RAVDESS
+
+
+class SAVEEDataModule(_OfSource):
+    kind = corpora.SAVEE
+
+
+class EMOVODataModule(_OfSource):
+    kind = corpora.EMOVO
+
+
+class UrduDataModule(_OfSource):
+    kind = corpora.URDU
+
+
+class FolderDataModule(_OfSource):
+    kind = Folder
+
+
+class ManifestDataModule(_OfSource):
+    kind = Manifest
+
+
+class DemoDataModule(_OfSource):
+    kind = Demo

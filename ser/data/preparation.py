@@ -7,8 +7,9 @@ from ser.data import check
 from ser.data.corpora import Corpus
 from ser.data.links import with_copies_found
 from ser.data.protocols import Protocol, Split
-from ser.data.selection import Selection
+from ser.data.shortcuts import shortcuts
 from ser.data.speaker_names import suggest_speakers
+from ser.data.subset import Subset
 from ser.data.table import Clips, Source
 from ser.data.voices import has_no_speakers, lacks_speakers
 from ser.errors import a_few
@@ -18,18 +19,20 @@ MOST_SPEAKERS_LISTED = 12
 
 def prepare(
     source: Source,
-    selection: Selection,
+    subset: Subset,
     protocol: Protocol,
     show: Callable[[str], None],
     all_speakers: bool = False,
 ) -> tuple[Clips, Split]:
     """The clips with every note on them, and their folds. They are shown before a split can be refused."""
-    own = selection.read(source)
+    own = subset.read(source)
     if not isinstance(source, Corpus) and not has_no_speakers(own.table) and lacks_speakers(own.table):
         own = _without_speakers(own)
-    clips = protocol.gather(own, selection)
+    clips = protocol.gather(own, subset)
     table = with_copies_found(clips.table)
     clips = replace(clips, table=table, notes=clips.notes + check.warnings(table))
+    if not source.synthetic:  # the demo's manners differ in level by design
+        clips = replace(clips, notes=clips.notes + shortcuts(table))
     if has_no_speakers(table):
         clips = replace(clips, notes=clips.notes + suggest_speakers(table, source))
     show(check.overview(clips.table, "label") + "\n")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ser.data.links import linked, overlaps
-from ser.data.selection import Selection
+from ser.data.subset import Subset
 from ser.data.table import Clips, counts
 from ser.data.voices import estimate_voices, has_no_speakers
 from ser.errors import UserError, a_few
@@ -61,7 +61,7 @@ class Split:
 
 
 class Protocol(Configured):
-    def gather(self, clips: Clips, selection: Selection) -> Clips:
+    def gather(self, clips: Clips, subset: Subset) -> Clips:
         """The run's clips, with any that the protocol brings."""
         return clips
 

@@ -1,33 +1,36 @@
 """Folds × method to held-out scores. The loop never asks which method it runs."""
 
 import json
+import random
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from pytorch_lightning import seed_everything
 from torch import Tensor
 
-from ser.data.module import EmotionDataModule
 from ser.data.protocols import Fold
+from ser.data.store import FeatureStore
 from ser.evaluation.robustness import CLEAN
 from ser.experiment.job import Job
-from ser.frames import Value
-from ser.parts import Form, Head
-from ser.parts.description import is_ours
+from ser.experiment.run_folder import RunFolder
+from ser.parts import Context, Form, Head, Inputs
 from ser.pipeline.fitting import widen
 from ser.pipeline.trunk import Pipeline
+from ser.support.lockstep import Ask, in_lockstep
 from ser.support.progress import track
 from ser.support.sealed import read_sealed, write_sealed
 from ser.support.threads import even_workers, side_by_side
 
-MOST_FOLDS_AT_ONCE = 6  # past this they wait for the interpreter's lock, and each holds a copy of its rows
+MOST_FOLDS_AT_ONCE = 6  # on threads: past this they wait for the interpreter's lock
+MOST_STACKED = 32
+LARGE_BYTES = 2**30  # of features: one such fit keeps all cores busy, and several would multiply the memory
 CHECKPOINTS, RESULT = "checkpoints", "result"
 
 
@@ -60,75 +63,87 @@ class CalledOff(Exception):
 
 
 def cross_validate(
-    job: Job, data: EmotionDataModule, final: Fold, work: Path
+    job: Job, store: FeatureStore, folds: Sequence[Fold], folder: RunFolder
 ) -> tuple[dict[str, FoldResult], Pipeline]:
-    """Each fold's result by name, and the primary pipeline of `final`. A killed run goes on from `work`."""
-    folds = [*(fold for fold in data.folds if fold is not final), final]
-    places = {fold.name: work / f"fold_{number}" for number, fold in enumerate(folds)}
-    results = {}
+    """Each fold's result by name, and the last one's primary pipeline. A killed run goes on from `folder`."""
+    places = {fold.name: folder.work / f"fold_{number}" for number, fold in enumerate(folds)}
+    results, called_off = {}, threading.Event()
     for fold in folds[:-1]:
         if (saved := job.ranks.from_first(FoldResult.load(places[fold.name] / RESULT))) is not None:
             results[fold.name] = saved
             job.dashboard.log_curves(fold.name, saved.curves)
     pending = [fold for fold in folds if fold.name not in results]
-
-    modules = [module for part in job.method.fitted_parts() for module in part.modules()]
-    # A user's own part may draw from the global generators, which folds cannot share at one time.
-    ours = all(is_ours(type(module)) or type(module).__module__.startswith("torch.") for module in modules)
-    called_off = threading.Event()
+    # A user's own code may draw from the global generators, which folds cannot share at one time.
+    can_share = job.method.is_built_in and not job.trainer.callbacks and job.ranks.count == 1
 
     def on_step() -> None:
         if called_off.is_set():
             raise CalledOff
 
-    def fit(fold: Fold) -> tuple[FoldResult, Pipeline]:
+    def fit(fold: Fold, stack: Ask | None = None) -> tuple[FoldResult, Pipeline]:
         on_step()
-        if not ours:
-            seed_everything(job.seed, verbose=False)
-        result, pipeline = _fit(job, data, fold, places[fold.name] / CHECKPOINTS, on_step)
-        if fold is not final and job.ranks.is_first:
-            result.save(places[fold.name] / RESULT)
-            shutil.rmtree(places[fold.name] / CHECKPOINTS, ignore_errors=True)
+        if not can_share:
+            for seed in (random.seed, np.random.seed, torch.manual_seed):
+                seed(job.seed)
+        place = places[fold.name]
+        checkpoints = place / CHECKPOINTS if job.ranks.is_first else None
+        context = Context(
+            job.seed, job.trainer, job.ranks, checkpoints, folder.logs / place.name, on_step, stack
+        )
+        result, pipeline = _fit(job, store, fold, context)
+        if fold is not folds[-1] and job.ranks.is_first:
+            result.save(place / RESULT)
+            shutil.rmtree(place / CHECKPOINTS, ignore_errors=True)
         return result, pipeline
 
-    at_once = even_workers(len(pending), MOST_FOLDS_AT_ONCE) if ours and job.ranks.count == 1 else 1
-    with closing(side_by_side(fit, pending, at_once, called_off.set)) as fits:
-        for (result, pipeline), fold in zip(track(fits, len(pending), "Fitting"), pending, strict=True):  # noqa: B007
+    def fits() -> Iterator[tuple[Fold, tuple[FoldResult, Pipeline]]]:
+        if not can_share or len(folds) == 1 or store.size_in_bytes > LARGE_BYTES:
+            yield from zip(pending, map(fit, pending), strict=True)
+        elif stacks_folds(job.device):
+            for first in range(0, len(pending), MOST_STACKED):
+                yield from in_lockstep(fit, pending[first : first + MOST_STACKED], _train_together)
+        else:
+            at_once = even_workers(len(pending), MOST_FOLDS_AT_ONCE)
+            with closing(side_by_side(fit, pending, at_once, called_off.set)) as done:
+                yield from zip(pending, done, strict=True)
+
+    with closing(fits()) as done:  # type: ignore[type-var]
+        for fold, (result, pipeline) in track(done, len(pending), "Fitting"):
             results[fold.name] = result
             job.dashboard.log_curves(fold.name, result.curves)
-    return {fold.name: results[fold.name] for fold in folds}, pipeline
+            if fold is folds[-1]:
+                final = pipeline
+    return {fold.name: results[fold.name] for fold in folds}, final
+
+
+def stacks_folds(device: torch.device) -> bool:
+    return device.type != "cpu"
+
+
+def _train_together(plans: list[Any]) -> None:
+    from ser.training import train_together
+
+    train_together(plans)
 
 
 @torch.no_grad()
-def _fit(
-    job: Job, data: EmotionDataModule, fold: Fold, checkpoints: Path, on_step: Callable[[], None]
-) -> tuple[FoldResult, Pipeline]:
+def _fit(job: Job, store: FeatureStore, fold: Fold, context: Context) -> tuple[FoldResult, Pipeline]:
     """A fold without test clips fits the primary head alone."""
-    method = job.method
-    features, rows = data.training_rows(fold)
-    rows = replace(
-        rows,
-        seed=job.seed,
-        trainer=job.trainer,
-        ranks=job.ranks,
-        checkpoints=checkpoints if job.ranks.is_first else None,
-        checkpoint_seconds=job.checkpoint_seconds,
-        on_step=on_step,
-    )
-    pipelines = method.fit(features, rows, list(method.heads) if len(fold.test) else [method.primary])
+    method, (features, rows) = job.method, store.training(fold.train)
+    heads = list(method.heads) if len(fold.test) else [method.primary]
+    pipelines = method.fit(features, replace(rows, context=context), heads)
     primary = pipelines[method.primary]
     if not len(fold.test) or not job.ranks.is_first:  # a sampler that divided the clips would repeat some
-        return FoldResult({}, {}, rows.curves, rows.chosen), primary
+        return FoldResult({}, {}, context.curves, context.chosen), primary
 
     @cache
-    def encoded(condition: str | None) -> list[dict[Form, Value]]:
-        return [primary.trunk(features) for features, _ in data.test_dataloader(fold, condition)]
+    def encoded(condition: str | None) -> dict[Form, Inputs]:
+        return primary.trunk.encode(store.testing(fold.test, condition))
 
     def scored(head: Head, condition: str | None) -> Tensor:
-        own = torch.cat([head(batch[head.takes]) for batch in encoded(condition)])
-        return widen(own, rows.classes, data.classes).cpu()
+        return widen(encoded(condition)[head.takes].map(head).whole(), rows.classes, store.target.names).cpu()
 
     scores = {name: scored(pipeline.head, job.test_distortion) for name, pipeline in pipelines.items()}
     conditions = {CLEAN: scored(primary.head, None) if job.test_distortion else scores[method.primary]}
     conditions |= {name: scored(primary.head, name) for name in job.robustness}
-    return FoldResult(scores, conditions, rows.curves, rows.chosen), primary
+    return FoldResult(scores, conditions, context.curves, context.chosen), primary

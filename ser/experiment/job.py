@@ -8,8 +8,9 @@ import torch
 
 from ser.augmentation import Distortion
 from ser.data.protocols import Protocol
-from ser.data.selection import Selection
+from ser.data.subset import Subset
 from ser.data.table import Source
+from ser.parts import TrainerSettings
 from ser.pipeline.method import Method
 from ser.reports.dashboard import Dashboard
 from ser.support.ranks import Ranks
@@ -20,7 +21,7 @@ class Job:
     data_name: str
     source_name: str | None  # of a user's manifest or folder
     source: Source
-    selection: Selection
+    subset: Subset
     protocol: Protocol
     method_name: str
     method: Method
@@ -30,8 +31,7 @@ class Job:
     seed: int
     device: torch.device
     ranks: Ranks
-    trainer: dict[str, Any]
-    checkpoint_seconds: float
+    trainer: TrainerSettings
     dashboard: Dashboard
     settings: dict[str, Any]  # all that affects the results besides the clips
     output_dir: Path

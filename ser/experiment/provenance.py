@@ -27,15 +27,16 @@ LIBRARIES = (
     "scikit-learn",
     "soxr",
     "silero-vad",
+    "transformers",
 )
 # What every run's scores pass through besides its parts.
 MACHINERY = [
     f"ser.{name}"
     for package, names in {
-        "data": ("extraction", "module", "links", "voices"),
+        "data": ("extraction", "store", "links", "voices"),
         "evaluation": ("calibration", "metrics", "predictions", "robustness"),
         "experiment": ("crossvalidation", "runner", "saving"),
-        "parts": ("contracts",),
+        "parts": ("contracts", "inputs", "rows", "targets"),
         "pipeline": ("fitting", "method"),
         "support": ("folds",),
     }.items()
@@ -56,7 +57,7 @@ def record(job: Job, clips: Clips, split: Split) -> dict[str, Any]:
     code = _code(job)
     used = our_code(job.distortions.values()), [resolved_settings(part, job.device) for part in parts]
     # A sample goes by the clips that it was drawn from, so that its seeds can be averaged.
-    data_id = table["drawn_from"].dropna().iloc[0] if job.selection.sample else clips_id
+    data_id = table["drawn_from"].dropna().iloc[0] if job.subset.sample else clips_id
     protocol = split.describe(table)
     if job.test_distortion:
         protocol["description"] = f"{protocol['description']}; test clips distorted ({job.test_distortion})"

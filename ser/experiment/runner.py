@@ -1,9 +1,6 @@
 """One run: a table of clips, a protocol and a method, to predictions, results and a saved model."""
 
 import shutil
-import sys
-from contextlib import AbstractContextManager, nullcontext
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,24 +8,22 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ser.data.extraction import cacheable, extract
 from ser.data.preparation import prepare
 from ser.data.protocols import Fold, Split
+from ser.data.store import FeatureStore
 from ser.errors import UserError
 from ser.evaluation.results import MODEL, PREDICTIONS, REPORT
 from ser.experiment import provenance
-from ser.experiment.folder import RunFolder
 from ser.experiment.job import Job
+from ser.experiment.run_folder import RunFolder
 from ser.experiment.saving import Unloadable, model_bytes
 from ser.parts import Head
-from ser.parts.digests import users_code
 from ser.pipeline.trunk import Pipeline
-from ser.support.files import cache_folder
-from ser.support.forks import meanwhile
+from ser.support.devices import describe_device
+from ser.support.imports import import_torchmetrics, importing
 from ser.support.progress import say
 
 if TYPE_CHECKING:
-    from ser.data.module import EmotionDataModule
     from ser.experiment.crossvalidation import FoldResult
 
 
@@ -37,7 +32,7 @@ def run(job: Job) -> tuple[Path, dict[str, Any]]:
 
     In a distributed run, only the first rank learns the scores.
     """
-    clips, split = prepare(job.source, job.selection, job.protocol, say)
+    clips, split = prepare(job.source, job.subset, job.protocol, say)
     table = clips.table
     for part in job.method.fitted_parts():
         for head in _outermost_heads(part):
@@ -64,47 +59,30 @@ def _lead(
             say(f"This run is already in {folder.path}. Set overwrite=true to do it again.")
             return results
         try:
-            with _head_start(job, table):
-                job.dashboard.start(folder.path, name, job.settings)
-                import_module("pytorch_lightning")
+            say(f"Device: {describe_device(job.device)}")
+            job.dashboard.start(folder.path, name, job.settings)
+            import_torchmetrics()
             results = _train(job, table, split, folder, record)
         finally:
             job.dashboard.finish(failed=results is None)
         return results
 
 
-def _head_start(job: Job, table: pd.DataFrame) -> AbstractContextManager:
-    """Importing Lightning takes seconds, on one core. The others begin to fill the cache."""
-    spare = torch.get_num_threads() - 1
-    if "pytorch_lightning" in sys.modules or not spare or job.device.type != "cpu" or job.ranks.count > 1:
-        return nullcontext()
-
-    def fill() -> None:
-        torch.set_num_threads(spare)
-        # A user's own code may not expect to be killed.
-        ours = {name: each for name, each in job.method.features.items() if users_code(each) == []}
-        extract(cacheable(ours), table, cache_folder(), job.device)
-
-    return meanwhile(fill)
-
-
 def _cross_validate(
     job: Job, table: pd.DataFrame, split: Split, folder: RunFolder
-) -> tuple["EmotionDataModule", Fold, dict[str, "FoldResult"], Pipeline]:
-    """The data, the fold of the model to save, each fold's result, and that model."""
-    # Late, so that a refusal or a finished run does not wait for Lightning.
-    from ser.data.module import EmotionDataModule
+) -> tuple[FeatureStore, Fold, dict[str, "FoldResult"], Pipeline]:
+    """The store, the fold of the model to save, each fold's result, and that model."""
+    # Late, so that a refusal or a finished run does not wait for torchmetrics.
     from ser.experiment.crossvalidation import cross_validate
 
     augment = {name: job.distortions[name] for name in job.method.augment}
     conditions = {name: job.distortions[name] for name in (job.test_distortion, *job.robustness) if name}
-    data = EmotionDataModule(table, split.folds, job.method.features, augment, conditions, job.device)
-    data.setup()
+    tested = np.unique(np.concatenate([fold.test for fold in split.folds]))
+    with importing(*["ser.training"] * job.method.has_network):
+        store = FeatureStore(table, job.method.features, job.device, augment, conditions, tested)
     # With one split the scored model is the saved one. Otherwise it is refitted on all clips.
-    final = (
-        split.folds[0] if len(split.folds) == 1 else Fold("all clips", np.arange(len(table)), np.arange(0))
-    )
-    return data, final, *cross_validate(job, data, final, folder.work)
+    folds = split.folds + [Fold("all clips", np.arange(len(table)), np.arange(0))] * (len(split.folds) > 1)
+    return store, folds[-1], *cross_validate(job, store, folds, folder)
 
 
 def _train(
@@ -117,11 +95,11 @@ def _train(
     from ser.reports.finished import FinishedRun
     from ser.reports.report import render
 
-    data, final, fitted, pipeline = _cross_validate(job, table, split, folder)
+    store, final, fitted, pipeline = _cross_validate(job, table, split, folder)
     predictions = pd.concat(
         pd.concat(
             prediction_table(
-                table.iloc[fold.test], fold.name, head, data.classes, fitted[fold.name].scores[head]
+                table.iloc[fold.test], fold.name, head, store.target.names, fitted[fold.name].scores[head]
             )
             for fold in split.folds
         ).sort_index(kind="stable")
@@ -131,7 +109,7 @@ def _train(
     results = {"heads": score_heads(predictions), **record, "chosen": chosen}
 
     tests = [torch.tensor(fold.test) for fold in split.folds]
-    labels = data.labels.cpu()[torch.cat(tests)]
+    labels = store.target.labels.cpu()[torch.cat(tests)]
     held_out = {
         name: torch.cat([fitted[fold.name].conditions[name] for fold in split.folds])
         for name in (CLEAN, *job.robustness)
@@ -144,7 +122,7 @@ def _train(
         {name: result.curves for name, result in fitted.items()},
         table,
         job.method.features,
-        data.values,
+        store.testing(np.arange(len(table))),
     )
     files = {PREDICTIONS: as_csv(predictions), REPORT: render(finished)}
     augment = fitted[final.name].chosen.get("augment", job.method.augment) or ()

@@ -8,9 +8,9 @@ import pandas as pd
 import safetensors.torch
 import torch
 
+from ser.audio.activity import find_speech
 from ser.audio.listening import BANDS, band_of
 from ser.audio.recording import Recording
-from ser.audio.speech import find_speech
 from ser.data.extraction import read_wave
 from ser.data.table import recordings
 from ser.errors import UserError

@@ -1,16 +1,18 @@
 """Padded batches of waveforms: checked, standardised, and sent to a fused kernel or its torch definition."""
 
 import math
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Protocol
+from functools import cache
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
 
 from ser.errors import UserError
 from ser.frames import length_mask
-from ser.support.devices import uses_gpu_kernels
+from ser.support.progress import say
 from ser.support.threads import side_by_side
 
 Lengths = Tensor | Sequence[int] | None
@@ -18,6 +20,8 @@ Lengths = Tensor | Sequence[int] | None
 # Samples that a definition sees at once. A CPU is fastest within its cache, a GPU with few launches.
 CPU_SAMPLES, GPU_SAMPLES = 2**15, 2**21
 GPU_KERNEL_SAMPLES = 2**24  # a kernel keeps nothing for each sample, and needs many clips to fill a GPU
+TRITON_DEVICES = ("cuda",)
+TRIAL_SAMPLES, TRIAL_TOLERANCE = 4_000, 1e-3
 # A clip that deviates less than this is silence, and is not amplified further.
 SILENCE = 1e-10
 
@@ -91,10 +95,13 @@ class Paths(Protocol):
     def fused(self, wave: Tensor) -> Tensor:
         """One clip (1, samples) without padding, by CPU kernels."""
 
+    def parameters(self) -> Iterable[Tensor]: ...
+
+
+@runtime_checkable
+class GPUPaths(Paths, Protocol):
     def fused_on_gpu(self, waves: Tensor, lengths: Tensor) -> Tensor:
         """A padded group by Triton kernels, without a gradient."""
-
-    def parameters(self) -> Iterable[Tensor]: ...
 
 
 def fused_or_defined(
@@ -104,7 +111,8 @@ def fused_or_defined(
     waves, counts = checked_batch(waves, lengths)
     can_fuse = waves.dtype in fused_dtypes and not needs_gradient([waves])
     is_training = needs_gradient(paths.parameters())
-    if can_fuse and uses_gpu_kernels(waves.device) and not is_training:
+    is_on_gpu = can_fuse and not is_training and waves.device.type in TRITON_DEVICES
+    if is_on_gpu and isinstance(paths, GPUPaths) and has_gpu_kernel(paths, waves.device):
         return in_groups(paths.fused_on_gpu, waves, counts, GPU_KERNEL_SAMPLES)
     if not (can_fuse and waves.is_cpu):
         return in_groups(paths.definition, waves, counts)
@@ -113,6 +121,33 @@ def fused_or_defined(
         with _full_precision(waves):
             return list(map(paths.fused, clips))
     return list((side_by_side if len(clips) > 1 else map)(torch.no_grad()(paths.fused), clips))
+
+
+def has_gpu_kernel(paths: GPUPaths, device: torch.device) -> bool:
+    """A kernel is used once it has matched the definition on this very GPU, with these settings."""
+    with _checking:
+        verdicts = vars(paths).setdefault("_kernel_matches", {})
+        if device not in verdicts:
+            if fault := _kernel_fault(paths, device):
+                _say_once(f"The Triton cochlea is not used on this GPU: {fault}. The torch module is slower.")
+            verdicts[device] = not fault
+        return verdicts[device]
+
+
+@torch.no_grad()
+def _kernel_fault(paths: GPUPaths, device: torch.device) -> str | None:
+    waves = torch.randn(2, TRIAL_SAMPLES, generator=torch.Generator().manual_seed(0)).cumsum(dim=1).to(device)
+    counts = [TRIAL_SAMPLES, TRIAL_SAMPLES // 3]
+    expected = torch.cat(in_groups(paths.definition, waves, counts, GPU_SAMPLES))
+    try:
+        error = (torch.cat(in_groups(paths.fused_on_gpu, waves, counts, GPU_SAMPLES)) - expected).abs().max()
+    except Exception as failure:  # Triton needs a C compiler and a recent GPU, and raises what it meets
+        return f"it failed ({type(failure).__name__}: {str(failure).partition(chr(10))[0][:120]})"
+    return None if error <= TRIAL_TOLERANCE * expected.abs().max() else "it does not match the torch module"
+
+
+_checking = threading.Lock()
+_say_once = cache(say)
 
 
 def in_groups(

@@ -7,7 +7,7 @@ from ser import SAMPLE_RATE
 from ser.errors import UserError
 from ser.features.batches import Lengths
 from ser.features.framing import Framing, decibels, within
-from ser.features.summaries import subset, summarise
+from ser.features.functionals import masked, summarise
 from ser.frames import Frames
 from ser.parts import Feature
 from ser.support.memory import check_memory
@@ -70,7 +70,7 @@ class FrameMFCC(Feature, kind="frame_mfcc"):
         cepstra = self.cepstrum(self.framing.power_spectrum(waves, lengths))
         if not self.drop_silence:
             return cepstra
-        return subset(cepstra, within(self.plain_framing.power(waves, lengths), self.silence_db))
+        return masked(cepstra, within(self.plain_framing.power(waves, lengths), self.silence_db))
 
 
 class MFCCStatistics(Feature, kind="mfcc_statistics"):

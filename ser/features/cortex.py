@@ -88,7 +88,7 @@ def relative(activity: Tensor, reference: Tensor, floor: float, rest: float) -> 
 
 
 class CorticalModulation(Feature, kind="cortical_modulation"):
-    """Four statistics over time of each ripple filter's output: energy, burstiness, fall and dip.
+    """Four statistics over time of each ripple filter's output: energy, burstiness, and two of time course.
 
     The filters see the spectrogram twice. Against each channel's mean, it has lost the microphone's colour.
     Against each frame's mean, it has lost the rise and fall of loudness.

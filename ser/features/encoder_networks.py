@@ -43,7 +43,7 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def forward(self, states: Tensor, frames: Sequence[int]) -> Iterator[Tensor]:
-        """What `embed` gives -> each layer's states (clips, frames, width). Padding changes no other frame."""
+        """What `embed` gives -> each layer's states (clips, frames, width). Padding changes nothing."""
         mask = _mask(frames, states)
         for layer in self.layers:
             states = _first(layer(states, attention_mask=None if mask is None else mask[:, None, None]))

@@ -1,6 +1,6 @@
 """Approximate and sample entropy of a waveform, exact, for templates of two and three samples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -25,16 +25,19 @@ def entropies(waves: Tensor, lengths: Lengths = None, tolerance: float = TOLERAN
 class Entropies(Feature, kind="entropies"):
     """`entropies` as a feature."""
 
+    stays_on_cpu = True
+
     def __init__(self, tolerance: Positive = TOLERANCE) -> None:
         super().__init__()
         self.tolerance = tolerance
 
     @torch.no_grad()
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
-        return torch.cat(fused_or_defined(self, waves, lengths, (torch.float32, torch.float64)))
-
-    def definition(self, waves: Tensor, lengths: Tensor) -> Tensor:
-        return self._by_ranks(count_matches, waves, lengths)
+        # Even with the journey, the CPU's kernel beats the definition's thousands of steps on a GPU.
+        home = waves.cpu() if isinstance(waves, Tensor) and not waves.is_meta else waves
+        return torch.cat(fused_or_defined(self, home, lengths, (torch.float32, torch.float64))).to(
+            waves.device
+        )
 
     def fused(self, wave: Tensor) -> Tensor:
         from ser.kernels.entropy import template_matches
@@ -45,12 +48,7 @@ class Entropies(Feature, kind="entropies"):
         matches = torch.from_numpy(template_matches(centred[0].numpy(), order, radius))
         return _from_matches(matches[None], torch.tensor(wave.shape[1:])).to(wave.dtype)
 
-    def fused_on_gpu(self, waves: Tensor, lengths: Tensor) -> Tensor:
-        from ser.kernels.gpu import entropy
-
-        return self._by_ranks(entropy.count_matches, waves, lengths)
-
-    def _by_ranks(self, count: Callable[..., Tensor], waves: Tensor, lengths: Tensor) -> Tensor:
+    def definition(self, waves: Tensor, lengths: Tensor) -> Tensor:
         centred, deviation = centre(waves, lengths)
         radius, samples = self.tolerance * deviation, waves.shape[1]
         # Padding ranks above every sample, where no template's neighbourhood reaches.
@@ -60,7 +58,7 @@ class Entropies(Feature, kind="entropies"):
         upper = torch.searchsorted(ordered, values + radius, right=True).minimum(lengths[:, None])
         ranks = order.argsort(dim=1)
         later_ranks = [ranks.roll(-step, dims=1).gather(1, order) for step in (1, 2)]
-        matches = count(order, later_ranks, torch.stack([lower, upper]))
+        matches = count_matches(order, later_ranks, torch.stack([lower, upper]))
         whole = torch.stack([length_mask(lengths - step, samples) for step in (1, 2)], dim=1)
         return _from_matches(matches.where(whole, 1), lengths).to(waves.dtype)
 

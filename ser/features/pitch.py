@@ -10,7 +10,7 @@ from ser import SAMPLE_RATE
 from ser.errors import UserError
 from ser.features.batches import Lengths
 from ser.features.framing import POWER_FLOOR, Framing, suits_kernel
-from ser.features.summaries import subset
+from ser.features.functionals import masked
 from ser.frames import Frames
 from ser.parts import Feature
 from ser.support.settings import Fraction, NonNegative, Positive, ProperFraction
@@ -141,7 +141,7 @@ class PitchTracker(nn.Module):
 
 def voiced_frames(pitch: Frames) -> Frames:
     """A track without its unvoiced frames. A clip that has no others keeps one 0."""
-    return subset(pitch, pitch.values[:, 0] > 0)
+    return masked(pitch, pitch.values[:, 0] > 0)
 
 
 def median_of_three(frames: Frames) -> Frames:

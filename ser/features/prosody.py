@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from ser.features.batches import Lengths
+from ser.features.functionals import summarise
 from ser.features.pitch import voiced_frames
-from ser.features.summaries import summarise
 from ser.features.tracks import EnergyTrack, PitchTrack
 from ser.parts import Feature
 from ser.support.settings import Positive, ProperFraction

@@ -7,7 +7,7 @@ from ser.features.batches import Lengths
 from ser.features.cepstra import Cepstrum
 from ser.features.formants import Formants
 from ser.features.framing import Framing, decibels, within
-from ser.features.summaries import subset
+from ser.features.functionals import masked
 from ser.frames import Frames
 from ser.parts import Feature
 from ser.support.settings import Count, Positive, ProperFraction, Size
@@ -44,7 +44,7 @@ class Spectral(Feature, kind="spectral"):
         """(clips, samples) -> (clips, 3 + coefficients + 4)."""
         power = self.framing.power_spectrum(waves, lengths)
         low_band = Frames(power.values[:, : self.vowel_bins].sum(dim=1, keepdim=True), power.lengths)
-        vowels = subset(power, within(low_band, VOWEL_RANGE_DB))
+        vowels = masked(power, within(low_band, VOWEL_RANGE_DB))
         formants = Frames(self.formants(vowels.values), vowels.lengths).reduce("mean")
         long_term = decibels(power.reduce("mean")[:, self.long_term_bins])
         highest, lowest = long_term.amax(dim=1), long_term.amin(dim=1)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ser.audio.speech import find_speech
+from ser.audio.activity import find_speech
 from ser.features.batches import Lengths, check_finite, checked_lengths, standardise
 from ser.features.framing import Framing, within
 from ser.frames import Value

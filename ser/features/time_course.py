@@ -57,7 +57,7 @@ def centre(values: Tensor, chosen: Tensor) -> Tensor:
 
 
 def trends(values: Tensor, own: Tensor, count: int) -> Tensor:
-    """(clips, count, width): cosine coefficients over a clip's own frames, from the first: fall, dip, ..."""
+    """(clips, count, width): cosine coefficients over a clip's own frames, from the first."""
     frames = own.sum(dim=1)[:, None, None]
     progress = (torch.arange(own.shape[1], device=own.device).to(values) + 0.5) / frames
     orders = torch.arange(1, count + 1, device=own.device)[:, None]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ser.errors import UserError
 from ser.features.tagged import TaggedFrames
 from ser.frames import Frames
-from ser.parts import Head, Part, TrainingRows
+from ser.parts import Classes, Head, Part, TrainingRows
 from ser.parts.description import is_ours
 
 GENDERS = ("female", "male")
@@ -58,16 +58,17 @@ class ByGender(Head, kind="by_gender"):
             raise UserError(NO_PITCH)
         labels = rows.labels.new_tensor([GENDERS.index(g) if g in GENDERS else -1 for g in rows.genders])
         known = (labels >= 0).nonzero()[:, 0]
-        self.router.fit(pitch[known], replace(rows, labels=labels, classes=GENDERS).select(known))
+        self.router.fit(pitch[known], replace(rows, target=Classes(labels, GENDERS)).select(known))
         routes = self.router(pitch).argmax(dim=1)
         seen = []
         for index, (gender, expert) in enumerate(zip(GENDERS, self.experts, strict=True)):
             own = routes == index
             # An expert with fewer than two classes to tell apart learns from all clips instead.
             clips = (own | (len(rows.labels[own].unique()) < 2)).nonzero()[:, 0]
-            own_rows = replace(rows.select(clips), curves={})
+            own_rows = rows.select(clips).with_context(curves={})
             cast(Head, expert).fit(frames[clips], own_rows)
-            rows.curves.update({f"{name}_{gender}": curve for name, curve in own_rows.curves.items()})
+            curves = own_rows.context.curves
+            rows.context.curves.update({f"{name}_{gender}": curve for name, curve in curves.items()})
             seen.append(rows.labels[clips].bincount(minlength=len(rows.classes)) > 0)
         self.keep(seen=torch.stack(seen))
 

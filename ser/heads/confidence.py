@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 LEAST_POWER, MOST_POWER = -1, 2  # of ten, for the factor
+RARITY_UNIT, RARITY_PRIOR, REST_PRIOR = 30, 2e-4, 10  # a free rest would fit the held-out speakers' quirks
 
 
 def halves(labels: Tensor, families: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -31,29 +32,36 @@ def sharpness(scores: Tensor, labels: Tensor, weights: Tensor) -> float:
     return float(factors[(likelihoods @ weights.to(scores)).argmax()])
 
 
-def sharpness_and_offsets(scores: Tensor, labels: Tensor, weights: Tensor) -> tuple[float, Tensor]:
-    """As `sharpness`, with an offset for each class (classes,) that is added after the factor.
+def sharpness_and_offsets(scores: Tensor, labels: Tensor) -> tuple[float, Tensor]:
+    """As `sharpness` with classes balanced, and an offset for each class (classes,) to add after the factor.
 
-    The mean of a class of few clips is noisy, so its new clips lie further from it than those of others do
-    from theirs. Scores that are fair on paper then shun it.
+    The mean of n clips errs by a variance of 1 / n, so a rare class's new clips lie far from it, and scores
+    that are fair on paper shun it. The offsets are a multiple of 1 / n, and a small rest for each class.
     """
     from scipy.optimize import minimize
 
-    clips, classes = scores.shape
-    values, shares = scores.double().cpu(), (weights / weights.sum()).double().cpu()[:, None]
-    targets = _targets(values, labels.cpu())
+    values, labels, (clips, classes) = scores.double().cpu(), labels.cpu(), scores.shape
+    inverse, targets = 1 / labels.bincount().double(), _targets(scores.double().cpu(), labels.cpu())
+    shares, rarity = inverse[labels, None] / classes, RARITY_UNIT * (inverse - inverse.mean())
+    prior = torch.tensor([0, RARITY_PRIOR, *[REST_PRIOR / clips] * classes], dtype=torch.float64)
 
-    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
-        offsets = torch.tensor(point[1:])
-        fitted = (point[0] * values + offsets).log_softmax(dim=1)
+    def offsets(point: Tensor) -> Tensor:
+        return point[1] * rarity + point[2:]
+
+    def loss_and_gradient(numbers: np.ndarray) -> tuple[float, np.ndarray]:
+        point = torch.tensor(numbers)
+        fitted = (point[0] * values + offsets(point)).log_softmax(dim=1)
         errors = shares * (fitted.exp() - targets)
-        loss = offsets.square().sum() / (2 * clips) - (shares * targets * fitted).sum()
-        gradient = [(errors * values).sum()[None], errors.sum(dim=0) + offsets / clips]
-        return float(loss), torch.cat(gradient).numpy()
+        by_class = errors.sum(dim=0)
+        gradient = torch.cat([(errors * values).sum()[None], (by_class @ rarity)[None], by_class])
+        loss = prior @ point.square() / 2 - (shares * targets * fitted).sum()
+        return float(loss), (gradient + prior * point).numpy()
 
-    bounds = [(10.0**LEAST_POWER, 10.0**MOST_POWER), *[(None, None)] * classes]
-    best = minimize(loss_and_gradient, np.eye(1 + classes)[0], jac=True, bounds=bounds, tol=1e-9).x
-    return float(best[0]), torch.tensor(best[1:]).to(scores)
+    bounds = [(10.0**LEAST_POWER, 10.0**MOST_POWER), (0, None), *[(None, None)] * classes]
+    best = torch.tensor(
+        minimize(loss_and_gradient, np.eye(2 + classes)[0], jac=True, bounds=bounds, tol=1e-9).x
+    )
+    return float(best[0]), offsets(best).to(scores)
 
 
 def _targets(scores: Tensor, labels: Tensor) -> Tensor:

@@ -1,23 +1,31 @@
-"""Linear discriminant analysis for more inputs than clips."""
+"""Linear discriminant analysis with shrinkage, in time linear in the clips once they outnumber the inputs."""
+
+from contextlib import suppress
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ser.errors import UserError
 from ser.heads.confidence import sharpness, sharpness_and_offsets
-from ser.parts import Head, TrainingRows
-from ser.stages.algebra import class_means
+from ser.parts import Head, Inputs, TrainingRows, in_batches
+from ser.parts.rows import InnerFolds
+from ser.stages.algebra import add_products, class_means, ridge
 from ser.support.settings import Positive
 
 INNER_FOLDS = 4
-LEAST_SPHERE = 1e-5  # of the total variance; keeps the scatter positive definite in float32
+COPY_WORTH = 0.25  # of a clip: a distorted copy tells less that is new
+LEAST_SHRINKAGE = 1e-5  # of the total variance; keeps the scatter positive definite in float32
+SCATTER_BYTES = 2**30  # for all inner folds' matrices; past it, one fold alone is held out
+
+Linear = tuple[Tensor, Tensor]  # weights (width, classes) and biases (classes,)
 
 
 class Discriminant(Head, kind="discriminant"):
-    """Gaussian classes of equal prior and one shared covariance, to which a sphere is added.
+    """Gaussian classes of equal prior and one shared covariance, to whose diagonal a shrinkage is added.
 
-    The sphere's variance is `penalty` times the inputs' total, over the number of original clips: the more
-    clips, the more their scatter is trusted. Inputs are not rescaled, so a stage's weights keep their effect.
+    The shrinkage is `penalty` times the inputs' total variance, over the number of clips: the more there are,
+    the more their scatter is trusted. Inputs are not rescaled, so a stage's weights keep their effect.
     """
 
     centre: Tensor  # (width,)
@@ -28,60 +36,108 @@ class Discriminant(Head, kind="discriminant"):
         super().__init__()
         self.penalty = penalty
 
-    def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
-        self.keep(centre=inputs.mean(dim=0))
-        values = inputs - self.centre
-        weight, bias = self._solve(values, rows)
-        factor, offsets = self._correction(values, rows)
+    @in_batches
+    def fit(self, inputs: Inputs, rows: TrainingRows) -> None:
+        folds: InnerFolds = []
+        with suppress(UserError):
+            folds = [
+                fold
+                for fold in rows.inner_folds(INNER_FOLDS)
+                if rows.target.select(fold[0]).names == rows.classes
+            ]
+        self.keep(centre=next(inputs.batches()).mean(dim=0))  # any centre will do; it spares the precision
+        solve = self._by_clips if len(inputs) < len(self.centre) else self._by_inputs
+        (weight, bias), trials = solve(inputs, rows, folds)
+        factor, offsets = 1.0, torch.zeros_like(bias)
+        if trials:
+            # Fitted clips are separated perfectly, so a factor and offsets come from speakers held out.
+            scores = torch.cat(trials)
+            labels = rows.labels[torch.cat([held for _, held in folds[: len(trials)]])]
+            counts = labels.bincount(minlength=len(rows.classes))
+            if counts.all():
+                factor, offsets = sharpness_and_offsets(scores, labels)
+            else:  # a class that no trial tested would be pushed down without limit
+                factor = sharpness(scores, labels, 1 / counts[labels])
         self.keep(weight=factor * weight, bias=factor * bias + offsets)
 
-    def _solve(self, values: Tensor, rows: TrainingRows) -> tuple[Tensor, Tensor]:
-        """Weights (width, classes) and biases (classes,), scaled so that scores differ by about 1."""
-        labels = rows.labels.to(values.device)
-        means = class_means(values, labels)
-        residuals = (values - means[labels]) / len(values) ** 0.5
-        originals = len(set(rows.origins)) or len(values)
-        variance = float((values - values.mean(dim=0)).square_().sum()) / len(values) or 1.0  # `var` is slow
-        sphere = variance * max(self.penalty / originals, LEAST_SPHERE)
-        middle = means.mean(dim=0)
-        contrasts = (means - middle).T
-        if len(values) < values.shape[1]:  # Woodbury's identity leaves the smaller system
-            explained = residuals.T @ _ridge(residuals @ residuals.T, sphere, residuals @ contrasts)
-            weight = (contrasts - explained) / sphere
-        else:
-            weight = _ridge(residuals.T @ residuals, sphere, contrasts)
-        separations = (contrasts * weight).sum(dim=0)
-        spread = float(separations.mean()) or 1.0
-        return weight / spread, -(middle @ weight + separations / 2) / spread
+    def _shrinkage(self, variance: Tensor, count: int, rows: TrainingRows) -> float:
+        """For `count` of the `rows`, which has the same share of distorted copies."""
+        copies = max(1, len(set(rows.distortions))) - 1
+        clips = count * (1 + COPY_WORTH * copies) / (1 + copies)
+        return (max(float(variance), 0.0) or 1.0) * max(self.penalty / clips, LEAST_SHRINKAGE)
 
-    def _correction(self, values: Tensor, rows: TrainingRows) -> tuple[float, Tensor | float]:
-        """Fitted clips are separated perfectly, so a factor and offsets come from speakers held out."""
-        try:
-            folds = rows.inner_folds(INNER_FOLDS)
-        except UserError:
-            return 1.0, 0.0
-        scores, held_out = [], []
+    def _by_clips(self, inputs: Inputs, rows: TrainingRows, folds: InnerFolds) -> tuple[Linear, list[Tensor]]:
+        """The fit, and each trial's held-out scores, by Woodbury's identity from the products of clips."""
+        values = inputs.whole() - self.centre
+        kernel = values.new_zeros(len(values), len(values))
+        add_products(kernel, values.T)
+        kernel = kernel.tril().add_(kernel.tril_(-1).T)
+
+        def solve(products: Tensor, labels: Tensor) -> Linear:
+            """Its weights are those of the clips, of which the inputs' weights are the sum."""
+            members = functional.one_hot(labels).to(products)
+            averages, count = members / members.sum(dim=0), len(labels)
+            contrasts = averages - averages.mean(dim=1, keepdim=True)
+            of_residuals = class_means(products, labels)[labels].neg_().add_(products)
+            explained = of_residuals @ contrasts
+            scatter = of_residuals.addmm_(of_residuals @ averages, members.T, alpha=-1)
+            shrinkage = self._shrinkage(products.diagonal().mean() - products.mean(), count, rows)
+            explained = ridge(scatter, shrinkage * count, explained)
+            duals = (contrasts - explained + class_means(explained, labels)[labels]) / shrinkage
+            return _scaled(duals, averages.T @ (products @ duals))
+
+        trials = []
         for train, held in folds:
-            trial = rows.select(train)
-            if trial.classes == rows.classes:
-                weight, bias = self._solve(values[train], trial)
-                scores.append(torch.addmm(bias, values[held], weight))
-                held_out.append(held)
-        if not scores:
-            return 1.0, 0.0
-        judges = torch.cat(held_out)
-        labels = rows.labels[judges].to(values.device)
-        if len(counts := labels.bincount()) < len(rows.classes) or not counts.all():
-            # A class that no trial could test would be pushed down for ever.
-            return sharpness(torch.cat(scores), labels, rows.weights[judges]), 0.0
-        return sharpness_and_offsets(torch.cat(scores), labels, 1 / counts[labels])
+            duals, bias = solve(kernel[train][:, train], rows.labels[train])
+            trials.append(torch.addmm(bias, kernel[held][:, train], duals))
+        duals, bias = solve(kernel, rows.labels)
+        return (values.T @ duals, bias), trials
+
+    def _by_inputs(
+        self, inputs: Inputs, rows: TrainingRows, folds: InnerFolds
+    ) -> tuple[Linear, list[Tensor]]:
+        """The same from the products of inputs, summed in one pass over each inner fold and the rest."""
+        width, classes = len(self.centre), len(rows.classes)
+        folds = folds if INNER_FOLDS * width * self.centre.nbytes <= SCATTER_BYTES else folds[:1]
+        groups = torch.full_like(rows.labels, len(folds))
+        for number, (train, _) in enumerate(folds):
+            groups = torch.full_like(groups, number).index_copy(0, train, groups[train])
+        products = self.centre.new_zeros(int(groups.max()) + 1, width, width)
+        sums = self.centre.new_zeros(len(products), classes, width, dtype=torch.float64)
+        for number in range(len(products)):
+            for clips, batch in inputs.pieces((groups == number).nonzero()[:, 0]):
+                values = batch - self.centre
+                add_products(products[number], values)
+                sums[number] += functional.one_hot(rows.labels[clips], classes).to(values).T @ values
+
+        def solve(seen: list[int], labels: Tensor) -> Linear:
+            scatter, totals, counts = products[seen[0]].clone(), sums[seen].sum(dim=0), labels.bincount()
+            for number in seen[1:]:
+                scatter += products[number]
+            variance = scatter.diagonal().double().mean() * width / len(labels)
+            shrinkage = self._shrinkage(
+                variance - (totals.sum(dim=0) / len(labels)).square().sum(), len(labels), rows
+            )
+            means = (totals / counts[:, None]).to(scatter)
+            scatter.addmm_(means.T, totals.to(scatter), beta=1 / len(labels), alpha=-1 / len(labels))
+            weight = ridge(scatter, shrinkage, (means - means.mean(dim=0)).T)
+            return _scaled(weight, means @ weight)
+
+        trials, every = [], list(range(len(products)))
+        for number, (train, held) in enumerate(folds):
+            weight, bias = solve([each for each in every if each != number], rows.labels[train])
+            scores = (torch.addmm(bias, batch - self.centre, weight) for _, batch in inputs.pieces(held))
+            trials.append(torch.cat(list(scores)))
+        return solve(every, rows.labels), trials
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(clips, width) -> (clips, classes)."""
         return torch.addmm(self.bias, inputs - self.centre, self.weight)
 
 
-def _ridge(gram: Tensor, sphere: float, targets: Tensor) -> Tensor:
-    """(gram + sphere · I)⁻¹ · targets. It overwrites `gram`."""
-    gram.diagonal().add_(sphere)
-    return torch.cholesky_solve(targets, torch.linalg.cholesky(gram))
+def _scaled(weight: Tensor, of_means: Tensor) -> Linear:
+    """`weight` with its biases, so that scores differ by about 1. `of_means` is each class mean times it."""
+    middle = of_means.mean(dim=0)
+    separations = of_means.diagonal() - middle
+    spread = float(separations.mean()) or 1.0
+    return weight / spread, -(middle + separations / 2) / spread

@@ -18,6 +18,7 @@ ACTIVATIONS = {"tanh": nn.Tanh, "ramp": nn.Hardtanh}
 class MLP(Head, kind="mlp"):
     """`learning_rate` is for one row, as in on-line back-propagation: a batch's gradients are summed."""
 
+    has_network = True
     sizes: Tensor  # inputs and classes
 
     def __init__(
@@ -57,6 +58,7 @@ class MLP(Head, kind="mlp"):
             epochs=self.epochs,
             batch_size=self.batch_size,
             optimiser=partial(torch.optim.SGD, lr=step, momentum=self.momentum, fused=True),
+            is_small=True,
         )
 
     def forward(self, inputs: Tensor) -> Tensor:

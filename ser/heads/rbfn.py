@@ -135,6 +135,7 @@ def squared_error(outputs: Tensor, labels: Tensor) -> Tensor:
 class ClusteredRBF(GaussianHead, kind="clustered_rbf"):
     """For many rows, such as frames: LBG centres and least-squares outputs, then all trained together."""
 
+    has_network = True
     centres: Tensor  # (units, width)
     spreads: Tensor  # (units,)
     weight: Tensor  # (classes, units)
@@ -173,6 +174,7 @@ class ClusteredRBF(GaussianHead, kind="clustered_rbf"):
                 batch_size=self.batch_size,
                 optimiser=partial(torch.optim.Adam, lr=self.learning_rate, fused=True),
                 loss=squared_error,
+                is_small=True,
             )
         spreads = network.log_spreads.exp()
         self.keep(centres=network.centres, spreads=spreads, weight=network.weight, bias=network.bias)

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from ser import SAMPLE_RATE, WINDOW_SECONDS
+from ser.audio.activity import find_speech
 from ser.audio.channels import channel_number
 from ser.audio.inputs import named_recordings
 from ser.audio.listening import BANDS, band_of, has_sound, windows
 from ser.audio.recording import LONGEST_CLIP_SECONDS, Recording, TooLong
-from ser.audio.speech import find_speech
 from ser.audio.utterances import Utterance, find_utterances
 from ser.errors import BadAudio, UserError
 from ser.inference import modelfile

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ser.kernels.alignment import aligned, aligned_copy
 from ser.kernels.compiling import inlined, kernel, reordered, routine
-from ser.kernels.memory import aligned, aligned_copy
 from ser.kernels.tanh import LIMIT, LINEAR, P0, P1, Q0, Q1, Q2, SCALE
 from ser.kernels.vectors import (
     FLUSH_DENORMALS,

@@ -6,6 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from llvmlite import binding
 from numba import config, njit
 
 from ser.support.files import cache_folder
@@ -13,15 +14,18 @@ from ser.support.files import cache_folder
 # Kernels allocate nothing, so they do without numba's reference counting, which is slow in inner loops.
 _compile: Any = partial(njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 _SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+# numba's cache takes no lock, so unlike nodes that compile at once on a shared disk could swap their code.
+_PROCESSOR = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+_SOURCES.update(repr([_PROCESSOR, vars(config)["CPU_NAME"], vars(config)["CPU_FEATURES"]]).encode())
 
 
 def kernel(function: Any, **options: Any) -> Any:
-    """Compiled on first use, and kept under a name that changes with any file that it may draw on."""
+    """Compiled on first use, and kept under a name that changes with the processor and any kernel's file."""
     function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"
-    return kept(_compile(nogil=True, **options)(function))
+    return _kept(_compile(nogil=True, **options)(function))
 
 
-def kept(compiled: Any) -> Any:
+def _kept(compiled: Any) -> Any:
     """Its machine code goes to numba's own folders or, if none of them can be written, to our cache."""
     for folder in (vars(config)["CACHE_DIR"], str(cache_folder() / "numba")):
         vars(config)["CACHE_DIR"] = folder

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ser.kernels.alignment import aligned_zeros
 from ser.kernels.compiling import inlined, reordered_routine, routine
-from ser.kernels.memory import aligned_zeros
 from ser.kernels.products import COLUMNS, ROWS, multiply
 
 
@@ -39,9 +39,9 @@ def layers(clips: int, wide: Linear, narrow: Linear, classifier: Linear, rate: f
 
 
 @inlined
-def _kept(draw: np.float32, rate: np.float32) -> np.float32:
+def _kept(draw: np.uint8, rate: np.float32) -> np.float32:
     """Dropout's factor."""
-    return np.float32(1 / (1 - rate)) * (draw >= rate)
+    return np.float32(1 / (1 - rate)) * (np.float32(draw) >= min(np.float32(255), np.float32(256) * rate))
 
 
 @inlined
@@ -120,7 +120,7 @@ def forward_and_back(
 ) -> float:
     """The mean weighted loss of `maps` (clips, rows, columns, filters), and every gradient.
 
-    `draws` are uniform, for both dropouts in turn. The batch holds the `rows` of `labels` and `weights`.
+    `draws` are random bytes, for both dropouts in turn. The batch holds the `rows` of `labels` and `weights`.
     """
     wide, narrow, classifier, rate, by_clip, by_input, hidden, _ = layers
     clips, filters, (units, inputs) = len(rows), maps.shape[3], wide.weight.shape

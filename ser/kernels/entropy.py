@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ser.kernels.alignment import aligned
 from ser.kernels.compiling import inlined, kernel
-from ser.kernels.memory import aligned
 from ser.kernels.vectors import WORDS, count_bits, load, prefetch, store, sum_lanes, zeros
 
 BITS = 64 * WORDS  # a slab is a whole number of vectors wide

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ser.kernels.alignment import aligned
 from ser.kernels.compiling import inlined, routine
-from ser.kernels.memory import aligned
 from ser.kernels.pooling import empty_pool, pool
 from ser.kernels.products import add_scaled, copy
 from ser.kernels.vectors import LANES, choose, load, store, zeros

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ser.kernels.alignment import aligned
 from ser.kernels.cochlea import Cochlea, channel_rows, run_group
 from ser.kernels.compiling import inlined, kernel
-from ser.kernels.memory import aligned
 from ser.kernels.moments import moment
 from ser.kernels.vectors import FLUSH_DENORMALS, LANES, load, store, swap_float_mode, zeros
 

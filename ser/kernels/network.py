@@ -53,14 +53,6 @@ def _update(parameter: Parameter, factors: np.ndarray) -> None:
         values[each] = shrink * values[each] - size * level / (np.sqrt(square) + epsilon)
 
 
-def update_factors(settings: dict, step: int) -> list[float]:
-    """What `train` needs of AdamW's `settings`, with its corrections for that `step`, from 1."""
-    rate, (mean_decay, square_decay) = settings["lr"], settings["betas"]
-    filled = (1 - square_decay**step) ** 0.5
-    size, shrink = rate * filled / (1 - mean_decay**step), 1 - rate * settings["weight_decay"]
-    return [shrink, 1 - mean_decay, 1 - square_decay, size, settings["eps"] * filled]
-
-
 @kernel
 def train(
     blocks: Blocks,
@@ -68,20 +60,19 @@ def train(
     parameters: tuple[Parameter, ...],
     data: tuple[np.ndarray, np.ndarray, np.ndarray],
     order: np.ndarray,
-    sizes: np.ndarray,
     draws: np.ndarray,
     factors: np.ndarray,
 ) -> float:
     """Take a step on each batch, and return the sum of their losses.
 
-    `data` are all maps, labels and weights, and `order` their rows, batch after batch of `sizes`.
-    `draws` (rows, dropped units) are uniform, and `factors` (batches, 5) come from `update_factors`.
+    `data` are all maps, labels and weights, and `order` (batches, size) their rows.
+    `draws` (batches, dropped units) are random bytes, and `factors` (batches, 5) are AdamW's `step_factors`.
     """
     mode = swap_float_mode(FLUSH_DENORMALS)
     first, first_norm, second, second_norm, output = blocks
-    (maps, labels, weights), start, loss = data, 0, 0.0
-    for step, size in enumerate(sizes):
-        rows, own_draws = order[start : start + size], draws[start : start + size].reshape(-1)
+    (maps, labels, weights), size, loss = data, order.shape[1], 0.0
+    for step in range(len(order)):
+        rows, own_draws = order[step], draws[step]
         convolve(blocks, maps, rows, np.bool_(True))
         loss += dense.forward_and_back(layers, output, second.of_pooled, own_draws, rows, labels, weights)
         normalisation.backward(second_norm, second.pooled[:size], output, second.of_pooled)
@@ -90,6 +81,5 @@ def train(
         first_convolution.backward(first, size)
         for parameter in parameters:
             _update(parameter, factors[step])
-        start += size
     swap_float_mode(mode)
     return loss

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ser.kernels.alignment import aligned
 from ser.kernels.compiling import inlined, kernel
-from ser.kernels.memory import aligned
 from ser.kernels.vectors import LANES, load, maximum, minimum, store, zeros
 
 LAGS_AT_ONCE = 8

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ser.kernels.alignment import aligned
 from ser.kernels.compiling import inlined
-from ser.kernels.memory import aligned
 from ser.kernels.vectors import LANES, bits_above, maximum, store
 
 MOST_FILTERS = 64  # the bits of a word

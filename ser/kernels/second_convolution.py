@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ser.kernels.alignment import aligned, aligned_zeros
 from ser.kernels.compiling import inlined, routine
-from ser.kernels.memory import aligned, aligned_zeros
 from ser.kernels.pooling import empty_pool, pool
 from ser.kernels.products import ROWS, copy, multiply
 from ser.kernels.vectors import LANES, load, lowest_bit, store, zeros

@@ -1,5 +1,22 @@
-"""The contracts of features, stages and heads, and parts as JSON."""
+"""The contracts of features, stages and heads, what a fit is handed, and parts as JSON."""
 
-from ser.parts.contracts import Feature, Form, Head, NetworkStage, Part, Stage, TrainingRows
+from ser.parts.context import Context, TrainerSettings
+from ser.parts.contracts import Feature, Form, Head, NetworkStage, Part, Stage
+from ser.parts.inputs import Inputs, in_batches
+from ser.parts.rows import TrainingRows
+from ser.parts.targets import Classes
 
-__all__ = ["Feature", "Form", "Head", "NetworkStage", "Part", "Stage", "TrainingRows"]
+__all__ = [
+    "Classes",
+    "Context",
+    "Feature",
+    "Form",
+    "Head",
+    "Inputs",
+    "NetworkStage",
+    "Part",
+    "Stage",
+    "TrainerSettings",
+    "TrainingRows",
+    "in_batches",
+]

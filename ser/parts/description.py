@@ -5,7 +5,6 @@ import importlib
 import json
 import pkgutil
 from collections.abc import Collection
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +49,7 @@ def rebuild(recipe: Any, allow: Collection[str] = ()) -> Any:
         return recipe
     settings = {key: rebuild(item, allow) for key, item in recipe.items() if key not in ("$kind", "$class")}
     if "$kind" in recipe:
-        if recipe["$kind"] not in _kinds():
-            raise UserError(f"It has a part '{recipe['$kind']}' that this release lacks. Upgrade ser.")
-        return _kinds()[recipe["$kind"]](**settings)
+        return _class_of(recipe["$kind"])(**settings)
     if (name := recipe.get("$class")) is None:
         return settings
     if name not in allow:
@@ -66,13 +63,15 @@ def rebuild(recipe: Any, allow: Collection[str] = ()) -> Any:
         raise UserError(f"Its class {name} cannot be imported: {error}.") from None
 
 
-@cache
-def _kinds() -> dict[str, type[Part]]:
-    for package in ("features", "stages", "heads"):
-        for module in pkgutil.iter_modules([str(PACKAGE / package)]):
-            importlib.import_module(f"ser.{package}.{module.name}")
-    importlib.import_module("ser.pipeline.fusion")
-    return {kind: cls for kind, cls in KINDS.items() if is_ours(cls)}
+def _class_of(kind: str) -> type[Part]:
+    """Only its own module is imported: others need libraries that take seconds."""
+    for package in ("pipeline", "features", "stages", "heads") if kind not in KINDS else ():
+        for path in (PACKAGE / package).glob("*.py"):
+            if f'kind="{kind}"' in path.read_text("utf-8"):
+                importlib.import_module(f"ser.{package}.{path.stem}")
+    if kind not in KINDS or not is_ours(KINDS[kind]):
+        raise UserError(f"It has a part '{kind}' that this release lacks. Upgrade ser.")
+    return KINDS[kind]
 
 
 def digest(*values: Any) -> str:

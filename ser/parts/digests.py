@@ -18,8 +18,8 @@ from ser.parts.description import PACKAGE, describe, digest, is_ours
 PLUMBING = {
     "ser.errors",
     "ser.parts",
-    "ser.parts.contracts",
-    *(f"ser.support.{name}" for name in ("devices", "files", "progress", "settings", "threads")),
+    *(f"ser.parts.{name}" for name in ("context", "contracts", "inputs", "rows", "targets")),
+    *(f"ser.support.{name}" for name in ("devices", "files", "imports", "progress", "settings", "threads")),
 }
 
 
@@ -54,6 +54,11 @@ def our_code(parts: Iterable[Part], also: Iterable[str] = ()) -> str:
         used.update(*(_imports(file) for file in _python_files(root)))
     files = {*_with_imports(used), *map(_source_file, also)}
     return digest([_code_digest(file) for file in sorted(files)])
+
+
+def modules_code(module: str) -> str:
+    """A digest of one of our modules, and of all that it imports."""
+    return digest([_code_digest(file) for file in sorted(_with_imports({module}))])
 
 
 def resolved_settings(part: Part, device: torch.device) -> list[dict[str, Any]]:

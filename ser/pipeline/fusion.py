@@ -1,7 +1,6 @@
 """Several classifiers as one: a weighted sum of their log probabilities."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -9,8 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ser.errors import UserError
-from ser.frames import Value
-from ser.parts import Feature, Form, Head, Part, TrainingRows
+from ser.parts import Feature, Form, Head, Inputs, Part, TrainingRows
 from ser.pipeline.fitting import fit_copies, inner_scores
 from ser.pipeline.trunk import Trunk
 from ser.support.settings import Folds
@@ -45,23 +43,24 @@ class Fusion(Trunk, kind="fusion"):
             trunk.check_head(f"The head of '{name}'", head, features)
         return ["logits"]
 
-    def forward(self, features: Mapping[str, Value], fit: TrainingRows | None = None) -> dict[Form, Value]:
+    def encode(self, features: Mapping[str, Inputs], fit: TrainingRows | None = None) -> dict[Form, Inputs]:
         if fit is not None:
             self._fit(features, fit)
-        scores = torch.stack([head(trunk(features)[head.takes]).double() for _, trunk, head in self._pairs()])
-        return {"logits": torch.einsum("m,mnc->nc", self.weights, scores.log_softmax(dim=2))}
+        members = (trunk.encode(features)[head.takes].map(head) for _, trunk, head in self._pairs())
+        scores = torch.stack([each.whole().double() for each in members])
+        return {"logits": Inputs.of(torch.einsum("m,mnc->nc", self.weights, scores.log_softmax(dim=2)))}
 
-    def _fit(self, features: Mapping[str, Value], rows: TrainingRows) -> None:
+    def _fit(self, features: Mapping[str, Inputs], rows: TrainingRows) -> None:
         folds, held_out = rows.inner_folds(self.folds), []
         for index, (name, trunk, head) in enumerate(self._pairs()):
             scores, labels = inner_scores(trunk, {name: head}, features, rows, folds)
             held_out.append(scores[name])
-            own = replace(rows, curves={}, checkpoints=rows.checkpoints and rows.checkpoints / str(index))
+            own = rows.with_context(curves={})
             self.trunks[index], fitted = fit_copies(trunk, {name: head}, features, own)
             self.heads[index] = fitted[name]
-            rows.curves.update({f"{name}_{network}": curve for network, curve in own.curves.items()})
+            rows.context.curves.update({f"{name}_{net}": curve for net, curve in own.context.curves.items()})
         self.keep(weights=_best_weights(torch.stack(held_out).cpu(), labels.cpu()).to(labels.device))
-        rows.chosen["fusion_weights"] = dict(zip(self.members, self.weights.tolist(), strict=True))
+        rows.context.chosen["fusion_weights"] = dict(zip(self.members, self.weights.tolist(), strict=True))
 
 
 def _best_weights(scores: Tensor, labels: Tensor) -> Tensor:

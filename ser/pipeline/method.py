@@ -8,10 +8,9 @@ from typing import Any
 import torch
 
 from ser.errors import UserError
-from ser.frames import Value
 from ser.heads.by_gender import ByGender
-from ser.parts import Feature, Head, Part, TrainingRows
-from ser.parts.description import describe, digest
+from ser.parts import Feature, Head, Inputs, Part, TrainingRows
+from ser.parts.description import describe, digest, is_ours
 from ser.pipeline.fitting import fit_copies, inner_scores, take
 from ser.pipeline.trunk import Pipeline, Trunk
 
@@ -40,11 +39,22 @@ class Method:
     def primary(self) -> str:
         return next(iter(self.heads))
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether no fitted part is a user's own, which may draw from the global generators."""
+        kinds = {type(module) for part in self.fitted_parts() for module in part.modules()}
+        return all(is_ours(kind) or kind.__module__.startswith("torch.") for kind in kinds)
+
+    @property
+    def has_network(self) -> bool:
+        modules = (module for part in self.fitted_parts() for module in part.modules())
+        return any(isinstance(module, Part) and module.has_network for module in modules)
+
     def fitted_parts(self) -> list[Part]:
         return [self.trunk, *self.heads.values()]
 
     def fit(
-        self, features: Mapping[str, Value], rows: TrainingRows, heads: Sequence[str]
+        self, features: Mapping[str, Inputs], rows: TrainingRows, heads: Sequence[str]
     ) -> dict[str, Pipeline]:
         """A newly fitted pipeline for each of `heads`. They share one trunk."""
         trunk, fitted = fit_copies(
@@ -55,7 +65,9 @@ class Method:
             for name, head in fitted.items()
         }
 
-    def own(self, features: Mapping[str, Value], rows: TrainingRows) -> tuple[dict[str, Value], TrainingRows]:
+    def own(
+        self, features: Mapping[str, Inputs], rows: TrainingRows
+    ) -> tuple[dict[str, Inputs], TrainingRows]:
         """Without the features and the distorted copies that only other candidates of a tuning use."""
         features = {name: features[name] for name in self.features}
         if set(rows.distortions) <= {"", *self.augment}:
@@ -83,7 +95,7 @@ class TunedMethod(Method):
         return [part for _, method in self.candidates for part in method.fitted_parts()]
 
     def fit(
-        self, features: Mapping[str, Value], rows: TrainingRows, heads: Sequence[str]
+        self, features: Mapping[str, Inputs], rows: TrainingRows, heads: Sequence[str]
     ) -> dict[str, Pipeline]:
         # Candidates that differ only in their head share the inner fits of their trunk.
         alike: dict[str, dict[str, Method]] = defaultdict(dict)
@@ -99,5 +111,5 @@ class TunedMethod(Method):
                 right = labels.bincount((held_out.argmax(dim=1) == labels).double())
                 uar[int(number)] = (right / labels.bincount()).nanmean().item()
         settings, best = self.candidates[max(sorted(uar), key=uar.__getitem__)]
-        rows.chosen.update(settings)
+        rows.context.chosen.update(settings)
         return best.fit(features, rows, heads)

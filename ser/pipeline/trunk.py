@@ -1,13 +1,14 @@
 """Features, stages and a head as one module. Cross-validation and prediction run the same object."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
-import torch
 from torch import Tensor, nn
 
 from ser.errors import UserError
 from ser.frames import Value
-from ser.parts import Feature, Form, Head, NetworkStage, Part, Stage, TrainingRows
+from ser.parts import Feature, Form, Head, Inputs, NetworkStage, Part, Stage, TrainingRows
+from ser.parts.inputs import fit_on
 
 _WORDS = {
     "vector": "one vector a clip",
@@ -35,8 +36,9 @@ def _has_network(stages: Sequence[Stage]) -> bool:
     return any(isinstance(stage, NetworkStage) for stage in stages)
 
 
-def _as_vectors(value: Value) -> Value:
-    return value.flatten(1) if isinstance(value, Tensor) else value
+def _as_vectors(value: Inputs) -> Inputs:
+    is_map = value.seconds is None and isinstance(value.first, Tensor) and value.first.ndim > 2
+    return value.map(lambda maps: maps.flatten(1)) if is_map else value
 
 
 class Trunk(Part, kind="trunk"):
@@ -75,32 +77,30 @@ class Trunk(Part, kind="trunk"):
             return []
         return [name for name, chain in self.settings.get("branches", {}).items() if _has_network(chain)]
 
-    def forward(self, features: Mapping[str, Value], fit: TrainingRows | None = None) -> dict[Form, Value]:
-        """Each branch's feature -> what heads take, by form. Given training rows, it fits as it goes."""
-        outputs: dict[Form, Value] = {}
+    def forward(self, features: Mapping[str, Value]) -> dict[Form, Value]:
+        """Each branch's feature -> what heads take, by form."""
+        outputs = self.encode({name: Inputs.of(features[name]) for name in self.names})
+        return {form: value.whole() for form, value in outputs.items()}
 
-        def through(stages: nn.ModuleList, value: Value) -> Value:
-            for stage in stages:
-                assert isinstance(stage, Stage)
+    def encode(self, features: Mapping[str, Inputs], fit: TrainingRows | None = None) -> dict[Form, Inputs]:
+        """`forward`, for any number of clips. Given training rows, it fits as it goes."""
+        outputs: dict[Form, Inputs] = {}
+
+        def through(stages: nn.Module, value: Inputs) -> Inputs:
+            for stage in cast(Iterable[Stage], stages):
                 value = value if "map" in stage.takes else _as_vectors(value)
                 if fit is not None:
-                    with torch.enable_grad():
-                        stage.fit(value, fit)
-                    stage.eval()
-                value = stage(value)
+                    fit_on(stage, value, fit)
+                value = value.map(stage)
                 if isinstance(stage, NetworkStage):
-                    assert isinstance(value, Tensor)
-                    outputs["logits"] = stage.logits(value)
+                    outputs["logits"] = value.map(stage.logits)
             return value
 
-        ends: list = [
-            through(chain, features[name])  # type: ignore[arg-type]
-            for name, chain in zip(self.names, self.branches, strict=True)
-        ]
-        joined = ends[0] if len(ends) == 1 else torch.cat([_as_vectors(end) for end in ends], dim=1)  # type: ignore[misc]
+        ends = [through(chain, features[name]) for name, chain in zip(self.names, self.branches, strict=True)]
+        joined = ends[0] if len(ends) == 1 else Inputs.joined(list(map(_as_vectors, ends)))
         value = _as_vectors(through(self.stages, joined))
-        if isinstance(value, Tensor):
-            return outputs | {"vector": value.float()}
+        if isinstance(value.first, Tensor):
+            return outputs | {"vector": value.map(Tensor.float)}
         return outputs | {"frames": value}
 
 

@@ -9,9 +9,9 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
-from unittest.mock import patch
 
 from ser.evaluation.results import REPORT
+from ser.support.environment import variables
 from ser.support.progress import say
 from ser.support.settings import Configured, Positive
 
@@ -84,7 +84,7 @@ class Dashboard(Configured):
     def _in_folder(self, variable: str) -> AbstractContextManager:
         """Moves one of W&B's folders from the home to the run's, unless the user has chosen a place."""
         place = os.environ.get(variable) or str(self.folder.resolve() / "wandb")
-        return patch.dict(os.environ, {variable: place})
+        return variables(**{variable: place})
 
     def _open(self, mode: Literal["online", "offline"], name: str, config: Mapping[str, Any]) -> Any:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or W&B calls home even when offline

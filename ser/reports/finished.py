@@ -7,8 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ser.frames import Value
-from ser.parts import Feature
+from ser.parts import Feature, Inputs
 from ser.reports.diagnosis import Diagnosis, diagnose
 
 
@@ -19,7 +18,7 @@ class FinishedRun:
     curves: Mapping[str, Mapping[str, list[float]]]  # fold -> network -> loss by epoch
     table: pd.DataFrame  # the clips
     features: Mapping[str, Feature]
-    values: Mapping[str, Value]  # each feature, in the order of `table`; distorted copies may follow
+    values: Mapping[str, Inputs]  # each feature, in the order of `table`
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

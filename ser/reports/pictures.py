@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ser.features.cochlea import FRAME_RATE, AuditorySpectrogram
 from ser.features.modulation import SpectroTemporalModulation
+from ser.parts import Inputs
 
 MOST_COLUMNS = 800
 RANGE_DB = 50  # below a picture's peak
@@ -57,10 +58,13 @@ def modulation_map(feature: SpectroTemporalModulation, energies: Tensor) -> Pict
     return _map(feature, decibels - decibels.max(), -RANGE_DB, 0)
 
 
-def label_maps(feature: SpectroTemporalModulation, energies: Tensor, labels: pd.Series) -> dict[str, Picture]:
+def label_maps(feature: SpectroTemporalModulation, energies: Inputs, labels: pd.Series) -> dict[str, Picture]:
     """Each label's mean level less the mean of all labels, on one scale. The levels themselves look alike."""
-    decibels = _decibels(energies)
-    means = {label: decibels[(labels == label).to_numpy()].mean(axis=0) for label in sorted(set(labels))}
+    clips = {label: energies[torch.tensor((labels == label).to_numpy())] for label in sorted(set(labels))}
+    means = {
+        label: sum(_decibels(batch).sum(axis=0) for batch in own.batches()) / len(own)
+        for label, own in clips.items()
+    }
     centre = np.mean(list(means.values()), axis=0)
     reach = max(1.0, float(np.ceil(np.quantile([abs(mean - centre) for mean in means.values()], 0.99))))
     return {label: _map(feature, mean - centre, -reach, reach) for label, mean in means.items()}

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from ser import SAMPLE_RATE
 from ser.data.table import name_of, recordings
@@ -47,10 +46,9 @@ def render(run: FinishedRun) -> bytes:
         losses=_losses(run.curves),
         example=_example(run),
         maps=[
-            pictures.label_maps(feature, energies[: len(run.table)], run.table["label"])
+            pictures.label_maps(feature, run.values[name], run.table["label"])
             for name, feature in run.features.items()
             if isinstance(feature, SpectroTemporalModulation)
-            and isinstance(energies := run.values[name], Tensor)
         ],
     )
 

@@ -1,9 +1,10 @@
-"""Linear algebra that the fitted stages and heads share. It expects float64."""
+"""Linear algebra that the fitted stages and heads share."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+PRODUCT_BLOCK = 1024
 RANK_TOLERANCE = 1e-10  # of the largest eigenvalue; below it lies the rounding of float32 inputs
 
 
@@ -17,9 +18,25 @@ def principal_axes(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """The nonzero eigenvalues (rank,) of matrixᵀ·matrix, falling, and its eigenvectors (columns, rank).
 
     It decomposes the smaller of the two Gram matrices, so a long side costs only linear time.
+    It expects float64.
     """
     wide = matrix.shape[1] > matrix.shape[0]
     values, vectors = torch.linalg.eigh(matrix @ matrix.T if wide else matrix.T @ matrix)
     nonzero = values > RANK_TOLERANCE * values[-1].clamp_min(0)
     values, vectors = values[nonzero].flip(0), vectors[:, nonzero].flip(1)
     return values, matrix.T @ vectors / values.sqrt() if wide else vectors
+
+
+def add_products(total: Tensor, rows: Tensor) -> None:
+    """Add rowsᵀ·rows, of (rows, width), to `total` (width, width), in its lower triangle at least."""
+    for first in range(0, rows.shape[1], PRODUCT_BLOCK):
+        end = first + PRODUCT_BLOCK
+        total[first:end, :end].addmm_(rows[:, first:end].T, rows[:, :end])
+
+
+def ridge(gram: Tensor, shrinkage: Tensor | float, targets: Tensor) -> Tensor:
+    """(gram + shrinkage · I)⁻¹ · targets. It reads the lower triangle of `gram`, and overwrites it."""
+    gram.diagonal().add_(shrinkage)
+    upper = torch.linalg.cholesky(gram.mT, upper=True, out=gram.mT)  # LAPACK's own order, so without a copy
+    halfway = torch.linalg.solve_triangular(upper.mT, targets, upper=False)
+    return torch.linalg.solve_triangular(upper, halfway, upper=True)

@@ -13,6 +13,7 @@ from ser.support.seeded_layers import Dropout, initialise
 from ser.support.settings import Count, NonNegative, Positive, ProperFraction, Size, Width
 
 CHUNK = 32  # clips at a time in `forward`, so that the activations stay in the processor's cache
+GPU_CHUNK = 1024
 CONVOLUTIONAL_LAYERS = 7  # two blocks, and the flattening
 
 
@@ -105,18 +106,29 @@ class CNN(NetworkStage, kind="cnn"):
             batch_size=self.batch_size,
             optimiser=self.optimiser,
             one_cycle=True,
-            fused=partial(fused_cnn.FusedSteps, self) if fused_cnn.suits(self, inputs) else None,
+            is_small=self._is_plain,
+            fused=fused_cnn.FusedSteps if self._suits_kernels(inputs) else None,
         )
         network.double()
 
     def forward(self, inputs: Tensor) -> Tensor:
         from ser.stages import fused_cnn
 
-        chunks = inputs.split(CHUNK)
-        if self.training or torch.is_grad_enabled() or not fused_cnn.suits(self, inputs):
+        chunks = inputs.split(CHUNK if inputs.is_cpu else GPU_CHUNK)
+        if self.training or torch.is_grad_enabled() or not self._suits_kernels(inputs):
             return torch.cat([self.encoder(chunk.double()[:, None]) for chunk in chunks])
         dense = self.encoder[CONVOLUTIONAL_LAYERS:]
         return torch.cat([dense(values.double()) for values in fused_cnn.convolved(self, chunks)])
+
+    @property
+    def _is_plain(self) -> bool:
+        """False for a subclass with layers or an optimiser of its own."""
+        return type(self).build is CNN.build and getattr(self.optimiser, "func", None) is torch.optim.AdamW
+
+    def _suits_kernels(self, maps: Tensor) -> bool:
+        from ser.stages import fused_cnn
+
+        return self._is_plain and fused_cnn.suits(self.filters, self.hidden, maps)
 
     def logits(self, outputs: Tensor) -> Tensor:
         return self.classifier(outputs)

@@ -1,13 +1,11 @@
 """A bag of spectral words: each class's PLCA components, and clips described in terms of them."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 from ser.features.plca import normalise, plca, random_components
 from ser.frames import Frames
-from ser.parts import Stage, TrainingRows
+from ser.parts import Classes, Stage, TrainingRows
 from ser.support.distances import pieces
 from ser.support.settings import Count, Size
 
@@ -61,7 +59,7 @@ class WordSpace(Stage, kind="word_space"):
     def fit(self, inputs: Frames, rows: TrainingRows) -> None:
         dictionary = learn_words(inputs, rows, self.words, self.iterations)
         labels = torch.arange(len(rows.classes), device=inputs.device).repeat_interleave(self.words)
-        word_rows = replace(rows, labels=labels, speakers=(), genders=())
+        word_rows = TrainingRows(Classes(labels, rows.classes), context=rows.context)
         self.reduction.fit(dictionary, word_rows)
         self.discriminant.fit(self.reduction(dictionary), word_rows)
 

@@ -1,6 +1,5 @@
 """The CNN by CPU kernels, which work in place on its own parameters and on its optimiser's state."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,25 +10,22 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from ser.kernels import dense, first_convolution, network, normalisation, second_convolution
-from ser.kernels.memory import aligned
+from ser.kernels.alignment import aligned
 from ser.kernels.pooling import MOST_FILTERS
 from ser.kernels.products import COLUMNS, ROWS
-from ser.stages.cnn import CNN
-from ser.support.seeded_layers import Dropout
+from ser.support.seeded_layers import Dropout, random_bytes
 
 if TYPE_CHECKING:
-    from ser.training.batching import Batches
+    from ser.training.plan import Plan
 
 
-def suits(cnn: CNN, maps: Tensor) -> bool:
+def suits(filters: int, hidden: int, maps: Tensor) -> bool:
     """Whether the kernels take such layers, and such `maps` (clips, height, width)."""
-    if type(cnn).build is not CNN.build or getattr(cnn.optimiser, "func", None) is not torch.optim.AdamW:
-        return False  # a subclass with layers or an optimiser of its own
-    fits_vectors = cnn.filters % COLUMNS == 0 and cnn.filters <= MOST_FILTERS and cnn.hidden % ROWS == 0
+    fits_vectors = filters % COLUMNS == 0 and filters <= MOST_FILTERS and hidden % ROWS == 0
     return fits_vectors and maps.is_cpu and len(maps) > 0 and min(maps.shape[1:]) >= 4
 
 
-def convolved(cnn: CNN, chunks: Sequence[Tensor]) -> Iterator[Tensor]:
+def convolved(cnn: nn.Module, chunks: Sequence[Tensor]) -> Iterator[Tensor]:
     """Each of `chunks` (clips, height, width) -> (clips, inputs of the dense layers), until the next."""
     blocks = _blocks(cnn, chunks[0].shape)
     for chunk in chunks:
@@ -38,13 +34,14 @@ def convolved(cnn: CNN, chunks: Sequence[Tensor]) -> Iterator[Tensor]:
 
 
 class FusedSteps:
-    """Trains a float32 `cnn` as autograd and its AdamW would."""
+    """Trains a float32 CNN as autograd and its AdamW would."""
 
-    def __init__(self, cnn: CNN, batches: "Batches", optimiser: Optimizer, schedule: LRScheduler) -> None:
-        (maps, labels, weights), clips = batches.whole, math.ceil(batches.rows / batches.count)
-        assert isinstance(maps, Tensor)
-        assert len(labels) == len(maps) and labels.max() < cnn.classifier.out_features  # no kernel checks
-        self.data = _array(maps[:, 0].contiguous()), labels.contiguous().numpy(), _array(weights)
+    def __init__(self, plan: "Plan", optimiser: Optimizer, schedule: LRScheduler) -> None:
+        cnn, maps, labels, clips = plan.network, plan.inputs.whole(), plan.rows.labels, plan.order.batch_size
+        assert (
+            len(labels) == len(maps) and labels.max() < _layers(cnn, nn.Linear)[-1].out_features
+        )  # no kernel checks
+        self.data = _array(maps[:, 0].contiguous()), labels.contiguous().numpy(), _array(plan.rows.weights)
         self.schedule, (self.settings,) = schedule, optimiser.param_groups
         optimiser.zero_grad()
         optimiser.step()  # this changes nothing, but tells the schedule that it has an optimiser at work
@@ -61,21 +58,24 @@ class FusedSteps:
 
         self.blocks = _blocks(cnn, (clips, *maps.shape[2:]))
         wide, narrow, classifier = (dense.Linear(*_with_gradients(each)) for each in _layers(cnn, nn.Linear))
-        self.layers = dense.layers(clips, wide, narrow, classifier, cnn.dropout)
+        self.layers = dense.layers(clips, wide, narrow, classifier, _layers(cnn, Dropout)[0].rate)
         self.generator, self.dropped_units = _layers(cnn, Dropout)[0].generator, sum(wide.weight.shape)
 
-    def __call__(self, batches: Sequence[Tensor]) -> float:
-        """Take a step on each of `batches`, which hold rows of the data. Returns the sum of the losses."""
+    def __call__(self, batches: Tensor) -> float:
+        """Take a step on each of `batches` (batches, size), rows of the data. Returns their summed loss."""
+        from ser.training.adamw import step_factors
+
         factors, taken = np.empty((len(batches), 5), np.float32), int(self.counters[0])
         for step in range(len(batches)):
-            factors[step] = network.update_factors(self.settings, taken + step + 1)
+            factors[step] = step_factors(self.settings, taken + step + 1)
             self.schedule.step()
         for counter in self.counters:
             counter += len(batches)
-        order, sizes = torch.cat(list(batches)).numpy(), np.array([len(rows) for rows in batches])
-        draws = torch.rand(len(order), self.dropped_units, generator=self.generator).numpy()
+        draws = random_bytes(
+            len(batches), batches.shape[1] * self.dropped_units, self.generator, batches.device
+        ).numpy()
         return network.train(
-            self.blocks, self.layers, self.parameters, self.data, order, sizes, draws, factors
+            self.blocks, self.layers, self.parameters, self.data, batches.numpy(), draws, factors
         )
 
 

@@ -5,7 +5,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from ser.errors import UserError
-from ser.parts import Stage, TrainingRows
+from ser.parts import Inputs, Stage, TrainingRows, in_batches
+from ser.parts.rows import InnerFolds
+from ser.stages.algebra import add_products, ridge
 from ser.stages.scaling import Standardise
 from ser.support.settings import Count, Folds, Positive
 
@@ -24,34 +26,68 @@ class ChooseLayers(Stage, kind="choose_layers"):
         super().__init__()
         self.count, self.folds, self.penalty = count, folds, penalty
 
-    def fit(self, inputs: Tensor, rows: TrainingRows) -> None:
-        self.keep(chosen=torch.arange(inputs.shape[1], device=inputs.device))
-        if self.count >= inputs.shape[1]:
+    @in_batches
+    def fit(self, inputs: Inputs, rows: TrainingRows) -> None:
+        layers, width = inputs.first.shape[1:]
+        self.keep(chosen=torch.arange(layers, device=inputs.device))
+        if self.count >= layers:
             return
         originals = rows.families[:, 0]  # distorted copies would multiply the cost
-        own = rows.select(originals)
+        inputs, own = inputs[originals], rows.select(originals)
         try:
             folds = own.inner_folds(self.folds)
         except UserError:
             return  # too few clips to hold any out, so no layer is dropped
-        errors = torch.stack([self._error(layer[originals], own, folds) for layer in inputs.unbind(dim=1)])
-        self.keep(chosen=errors.argsort(stable=True)[: self.count].sort().values)
-        rows.chosen["layers"] = (self.chosen + 1).tolist()
-
-    def _error(self, layer: Tensor, rows: TrainingRows, folds: list[tuple[Tensor, Tensor]]) -> Tensor:
-        """(clips, width) -> the class-balanced squared error over the held-out clips."""
         scale = Standardise()
-        scale.fit(layer, rows)
-        values = scale(layer)
-        kernel = (values @ values.T).double() / values.shape[1] + 1  # the constant is the bias
-        targets, weights = functional.one_hot(rows.labels).to(kernel), rows.weights.to(kernel)
-        error = kernel.new_zeros(())
-        for train, held in folds:
-            system = kernel[train][:, train] + (self.penalty / weights[train]).diag()
-            duals = torch.cholesky_solve(targets[train], torch.linalg.cholesky(system))
-            error += weights[held] @ (kernel[held][:, train] @ duals - targets[held]).square().sum(dim=1)
-        return error
+        scale.fit(inputs, own)
+        error = _error_by_clips if len(inputs) <= width else _error_by_inputs
+        errors = []
+        for layer in range(layers):
+            one = inputs.map(lambda maps, at=layer: (maps[:, at] - scale.mean[at]) / scale.deviation[at])  # type: ignore[misc]
+            errors.append(error(one, own, folds, self.penalty))
+        self.keep(chosen=torch.stack(errors).argsort(stable=True)[: self.count].sort().values)
+        rows.context.chosen["layers"] = (self.chosen + 1).tolist()
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(clips, layers, width) -> (clips, count · width)."""
         return inputs[:, self.chosen].flatten(1)
+
+
+def _problem(values: Tensor, clips: Tensor, rows: TrainingRows) -> tuple[Tensor, Tensor]:
+    """The design (clips, width + 1), whose constant is the bias, and the targets, both weighted."""
+    root = rows.weights[clips, None].sqrt()
+    design = functional.pad(values / values.shape[1] ** 0.5, (0, 1), value=1)
+    return root * design, root * functional.one_hot(rows.labels[clips], len(rows.classes))
+
+
+def _error_by_clips(layer: Inputs, rows: TrainingRows, folds: InnerFolds, penalty: float) -> Tensor:
+    """The squared error over the held-out clips, from the products of each pair of clips."""
+    design, targets = _problem(layer.whole(), torch.arange(len(layer), device=layer.device), rows)
+    kernel, targets = (design @ design.T).double(), targets.double()
+    errors = [
+        kernel[held][:, train] @ ridge(kernel[train][:, train], penalty, targets[train]) - targets[held]
+        for train, held in folds
+    ]
+    return torch.cat(errors).square().sum()
+
+
+def _error_by_inputs(layer: Inputs, rows: TrainingRows, folds: InnerFolds, penalty: float) -> Tensor:
+    """The same from the products of each pair of inputs and targets, in time linear in the clips."""
+    width = layer.first.shape[1] + 1
+
+    def products(clips: Tensor) -> Tensor:
+        total = layer.first.new_zeros((width + len(rows.classes),) * 2)
+        for own, values in layer.pieces(clips):
+            add_products(total, torch.cat(_problem(values, own, rows), dim=1))
+        return total.tril() + total.tril(-1).T
+
+    train = folds[0][0]
+    never_held = train[~torch.isin(train, torch.cat([held for _, held in folds]))]
+    parts = [products(held) for _, held in folds]
+    whole, errors = sum(parts, products(never_held)), []
+    for part in parts:
+        seen = (whole - part).double()
+        weight = ridge(seen[:width, :width].contiguous(), penalty, seen[:width, width:])
+        residual = torch.cat([weight, -torch.eye(len(rows.classes)).to(weight)])
+        errors.append((residual * (part.double() @ residual)).sum())
+    return torch.stack(errors).sum()

@@ -14,6 +14,7 @@ from ser.parts import Feature, NetworkStage, TrainingRows
 from ser.stages.cnn import CHUNK, CNN
 from ser.stages.scaling import Log, Standardise
 from ser.support.settings import NonNegative, Positive
+from ser.support.threads import side_by_side
 
 
 def _groups(waves: Frames) -> Iterator[tuple[Tensor, Tensor]]:
@@ -35,19 +36,28 @@ class _Recomputed(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, front_end: Feature, waves: Frames, *parameters: Tensor) -> Tensor:
         context.front_end, context.waves, context.parameters = front_end, waves, parameters
-        return torch.cat([front_end(*group) for group in _groups(waves)])
+        of_group = torch.no_grad()(lambda group: front_end(*group))
+        return torch.cat(list(_each(waves.device)(of_group, _groups(waves))))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        totals = [torch.zeros_like(parameter) for parameter in context.parameters]
-        for waves, lengths in _groups(context.waves):
-            own, gradient = gradient[: len(waves)], gradient[len(waves) :]
+        groups = list(_groups(context.waves))
+
+        def of_group(pair: tuple[tuple[Tensor, Tensor], Tensor]) -> tuple[Tensor, ...]:
             with torch.enable_grad():
-                maps = context.front_end(waves, lengths)
-            parts = torch.autograd.grad(maps, context.parameters, own, materialize_grads=True)
+                maps = context.front_end(*pair[0])
+            return torch.autograd.grad(maps, context.parameters, pair[1], materialize_grads=True)
+
+        pairs = zip(groups, gradient.split([len(waves) for waves, _ in groups]), strict=True)
+        totals = [torch.zeros_like(parameter) for parameter in context.parameters]
+        for parts in _each(gradient.device)(of_group, pairs):  # added in one order, whatever the threads
             for total, part in zip(totals, parts, strict=True):
                 total += part
         return None, None, *totals
+
+
+def _each(device: torch.device) -> Any:
+    return side_by_side if device.type == "cpu" else map
 
 
 class LogMaps(nn.Module):

@@ -23,7 +23,7 @@ class Projection(Stage):
 
     def fit(self, inputs: Value, rows: TrainingRows) -> None:
         if isinstance(inputs, Frames):
-            rows = replace(rows, labels=rows.labels.to(inputs.device)[inputs.clips])
+            rows = replace(rows, target=rows.target.select(inputs.clips))
             inputs = inputs.values
         values = inputs.double()
         axes = self.find_axes(values, rows)
@@ -60,7 +60,7 @@ class PCA(Projection, kind="pca"):
 class Fisher(Projection, kind="fisher"):
     """The directions that best separate the classes: at most one fewer than there are classes.
 
-    Classes count equally. The scatter within them, of the standardised inputs, is shrunk towards a sphere:
+    Classes count equally. The scatter within them, of the standardised inputs, is shrunk towards its mean:
     by `shrinkage`, or else by Ledoit and Wolf's estimate. Each output has unit variance under that scatter.
     """
 
@@ -77,12 +77,12 @@ class Fisher(Projection, kind="fisher"):
         variances, axes = principal_axes(residuals)
         shrinkage = _ledoit_wolf(residuals, variances) if self.shrinkage is None else self.shrinkage
         shrinkage = max(shrinkage, LEAST_SHRINKAGE)
-        sphere = shrinkage * max(float(variances.sum()) / values.shape[1], LEAST_SHRINKAGE)
-        gains = ((1 - shrinkage) * variances + sphere).rsqrt() - sphere**-0.5
+        floor = shrinkage * max(float(variances.sum()) / values.shape[1], LEAST_SHRINKAGE)
+        gains = ((1 - shrinkage) * variances + floor).rsqrt() - floor**-0.5
 
         def whiten(vectors: Tensor) -> Tensor:
             # The shrunk scatter's inverse root, without forming a width × width matrix.
-            return vectors * sphere**-0.5 + (vectors @ axes * gains) @ axes.T
+            return vectors * floor**-0.5 + (vectors @ axes * gains) @ axes.T
 
         _, directions = principal_axes(whiten(means - means.mean(dim=0)))
         return whiten(directions[:, : len(means) - 1][:, : self.components].T).T / scale.deviation[:, None]
@@ -93,5 +93,5 @@ def _ledoit_wolf(residuals: Tensor, variances: Tensor) -> float:
     count, width = residuals.shape
     squared_norm = variances.square().sum()
     noise = residuals.square().sum(dim=1).square().sum() - squared_norm / count
-    distance_from_sphere = squared_norm - variances.sum().square() / width
-    return float(noise / distance_from_sphere) if 0 < noise < distance_from_sphere else 1.0
+    anisotropy = squared_norm - variances.sum().square() / width
+    return float(noise / anisotropy) if 0 < noise < anisotropy else 1.0

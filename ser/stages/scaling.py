@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ser.frames import Frames, Value
-from ser.parts import Stage, TrainingRows
+from ser.parts import Inputs, Stage, TrainingRows, in_batches
 from ser.support.settings import Positive
 
 
@@ -30,9 +30,16 @@ class Standardise(Stage, kind="standardise"):
     mean: Tensor
     deviation: Tensor
 
-    def fit(self, inputs: Value, rows: TrainingRows) -> None:
-        values = inputs.values if isinstance(inputs, Frames) else inputs
-        deviation, mean = torch.std_mean(values, dim=0, correction=0)
+    @in_batches
+    def fit(self, inputs: Inputs, rows: TrainingRows) -> None:
+        count, centre, squares = 0, torch.zeros(()), torch.zeros(())
+        for batch in inputs.batches():  # merged as by Chan, Golub and LeVeque
+            values = batch.values if isinstance(batch, Frames) else batch
+            deviation, mean = torch.std_mean(values, dim=0, correction=0)
+            shift, share = mean.double() - centre, len(values) / (count + len(values))
+            squares = squares + len(values) * deviation.double().square() + count * share * shift.square()
+            count, centre = count + len(values), centre + share * shift
+        deviation, mean = (squares / count).sqrt().to(mean), centre.to(mean)
         # A cell that varies by rounding alone must not be blown up.
         constant = deviation <= 1e-6 * mean.abs()
         self.keep(mean=mean, deviation=deviation.masked_fill(constant, 1))

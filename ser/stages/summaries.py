@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ser.features.summaries import subset, summarise
+from ser.features.functionals import masked, summarise
 from ser.frames import Frames
 from ser.parts import Stage, TrainingRows
 from ser.support.settings import Size
@@ -45,7 +45,7 @@ class TrackStatistics(Stage, kind="track_statistics"):
         present = inputs.values.any(dim=1) | (not self.skip_zeros)
         follows = (present & present.roll(1)).index_fill(0, inputs.starts, False)
         steps = Frames((inputs.values - inputs.values.roll(1, dims=0)) * follows[:, None], inputs.lengths)
-        return torch.cat([summarise(subset(inputs, present)), summarise(subset(steps, follows))], dim=1)
+        return torch.cat([summarise(masked(inputs, present)), summarise(masked(steps, follows))], dim=1)
 
 
 class Moments(Stage, kind="moments"):

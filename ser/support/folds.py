@@ -4,14 +4,12 @@ import warnings
 
 import numpy as np
 
-# A rare label misses some folds, which is expected.
-warnings.filterwarnings("ignore", "The least populated class", UserWarning)
-
 
 def stratified(labels: np.ndarray, units: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """(rows,) each row's fold. Rows of one of `units`, which count from 0, stay together."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
+    warnings.filterwarnings("ignore", "The least populated class")  # a rare label misses some folds
     if units.max() + 1 == len(labels):
         parts = StratifiedKFold(folds, shuffle=True, random_state=seed).split(labels, labels)
     else:

@@ -1,193 +1,39 @@
-"""The one LightningModule and Trainer set-up that fits every network. Import it inside `fit`."""
+"""The one Trainer set-up that fits every network."""
 
+import copy
 import logging
-import math
 import os
 import signal
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.loggers import CSVLogger
 from pytorch_lightning.plugins.environments import LightningEnvironment
-from torch import Tensor, nn
-from torch.nn import functional as F
+from pytorch_lightning.strategies import SingleDeviceStrategy
+from torch import nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import OneCycleLR
 
 from ser.errors import UserError
 from ser.frames import Value
-from ser.parts import TrainingRows
-from ser.support.devices import uses_gpu_kernels
-from ser.support.progress import say
-from ser.support.ranks import Ranks
-from ser.support.seeded_layers import Dropout
-from ser.training.batching import Batches
-from ser.training.checkpoints import Checkpoint
-from ser.training.graphs import Replayed, SharedGPU, own_stream
-
-# Otherwise every fold repeats a page of notices and tips.
-for _name in ("pytorch_lightning", "lightning_fabric"):
-    logging.getLogger(_name).setLevel(logging.WARNING)
-warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-
-MakeOptimiser = Callable[[Iterable[nn.Parameter]], Optimizer]
-Loss = Callable[[Tensor, Tensor], Tensor]
-Steps = Callable[[Sequence[Tensor]], float]  # trains on some batches' rows, and sums their losses
-MakeSteps = Callable[[Batches, Optimizer, Any], Steps]  # the last is the schedule
-
-FUSED_STEPS = 16  # in one call, which cannot be interrupted
-
-
-def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """(batch, classes), (batch,) -> each row's loss (batch,)."""
-    return F.cross_entropy(logits, labels, reduction="none")
-
-
-@dataclass(frozen=True)
-class Plan:
-    """One training."""
-
-    name: str
-    batches: Batches
-    epochs: int
-    loss: Loss
-    optimiser: Optimizer
-    schedule: OneCycleLR | None
-
-
-class Classifier(pl.LightningModule):
-    """Minimises a network's weighted loss for a fixed number of epochs; nothing is validated or chosen."""
-
-    def __init__(self, network: nn.Module, plan: Plan, rows: TrainingRows) -> None:
-        super().__init__()
-        self.automatic_optimization = False
-        self.network, self.plan, self.on_step = network, plan, rows.on_step
-        self.gradient_limit = rows.trainer.get("gradient_clip_val")
-        self.generators = _generators(network, rows.labels.device)
-        self.checkpoint = Checkpoint(plan.name, rows, plan.batches.ranks)
-        self.on_terminate = signal.getsignal(signal.SIGTERM)
-        self.total_loss = torch.zeros((), device=rows.labels.device)
-        self.curve: list[float] = []
-
-    def configure_optimizers(self) -> Optimizer:
-        return self.plan.optimiser
-
-    def on_train_start(self) -> None:
-        # Lightning's own handler would end the program with a status of success.
-        if threading.current_thread() is threading.main_thread() and self.on_terminate is not None:
-            signal.signal(signal.SIGTERM, self.on_terminate)
-
-    def on_train_epoch_start(self) -> None:
-        batches = self.plan.batches
-        if batches.ranks.count > 1:  # each rank needs its own masks, and only the first one's state is saved
-            for number, generator in enumerate(self.generators):
-                generator.manual_seed(hash((batches.seed, batches.epoch, batches.ranks.own, number)))
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch
-
-    def training_step(self, epoch: tuple[Tensor, ...]) -> None:
-        with torch.autocast(self.device.type, enabled=False):  # mixed precision is for the forward pass alone
-            for rows in epoch:
-                self.on_step()
-                self.find_gradients(rows)
-                self.plan.optimiser.step()
-                if self.plan.schedule is not None:
-                    self.plan.schedule.step()
-
-    def find_gradients(self, rows: Tensor) -> None:
-        self.plan.optimiser.zero_grad()
-        self.add_gradients(rows)
-
-    def add_gradients(self, rows: Tensor) -> None:
-        inputs, labels, weights = self.plan.batches.take(rows)
-        with self.trainer.precision_plugin.forward_context():
-            loss = (self.plan.loss(self.network(inputs), labels) * weights).mean()
-        torch.clear_autocast_cache()  # its copies of the weights would outlive the step
-        self.manual_backward(loss)
-        if self.gradient_limit:
-            nn.utils.clip_grad_norm_(self.network.parameters(), self.gradient_limit)
-        self.total_loss.add_(loss.detach())
-
-    def on_train_epoch_end(self) -> None:
-        self.curve.append(float(self.trainer.strategy.reduce(self.total_loss / self.plan.batches.count)))
-        if not math.isfinite(self.curve[-1]):
-            raise UserError(f"The loss of '{self.plan.name}' diverged. Lower its learning_rate.")
-        self.total_loss.zero_()
-        self.plan.batches.epoch += 1
-        if self.checkpoint.is_due(finished=self.plan.batches.epoch == self.plan.epochs):
-            self.checkpoint.save(
-                {name: part.state_dict() for name, part in self._stateful().items()}
-                | {"curve": self.curve, "generators": [each.get_state() for each in self.generators]}
-            )
-
-    def resume(self) -> None:
-        if (state := self.checkpoint.load()) is None:
-            return
-        for name, part in self._stateful().items():
-            part.load_state_dict(state[name])
-        for generator, saved in zip(self.generators, state["generators"], strict=True):
-            generator.set_state(saved)
-        self.curve, self.plan.batches.epoch = state["curve"], len(state["curve"])
-        say(f"Going on with '{self.plan.name}' after epoch {self.plan.batches.epoch} of {self.plan.epochs}.")
-
-    def _stateful(self) -> dict[str, Any]:
-        parts = {"network": self.network, "optimiser": self.plan.optimiser, "schedule": self.plan.schedule}
-        return {name: part for name, part in parts.items() if part is not None}
-
-
-class FusedClassifier(Classifier):
-    """Kernels take the steps."""
-
-    def __init__(self, network: nn.Module, plan: Plan, rows: TrainingRows, make_steps: MakeSteps) -> None:
-        super().__init__(network, plan, rows)
-        self.make_steps = make_steps
-
-    def on_train_start(self) -> None:
-        super().on_train_start()
-        # Only now, as Lightning has just dropped the gradients.
-        self.steps = self.make_steps(self.plan.batches, self.plan.optimiser, self.plan.schedule)
-
-    def training_step(self, epoch: tuple[Tensor, ...]) -> None:
-        for first in range(0, len(epoch), FUSED_STEPS):
-            self.on_step()
-            self.total_loss += self.steps(epoch[first : first + FUSED_STEPS])
-
-
-class GraphedClassifier(Classifier):
-    """CUDA graphs find the gradients. The optimiser stays outside, as the schedule changes its momentum."""
-
-    def __init__(self, network: nn.Module, plan: Plan, rows: TrainingRows) -> None:
-        super().__init__(network, plan, rows)
-        self.replayed = Replayed(self._in_place, _own_generators(network))
-
-    def find_gradients(self, rows: Tensor) -> None:
-        self.replayed(rows)
-
-    def _in_place(self, rows: Tensor) -> None:
-        self.plan.optimiser.zero_grad(set_to_none=False)
-        self.add_gradients(rows)
-
-
-def _own_generators(network: nn.Module) -> list[torch.Generator]:
-    return [layer.generator for layer in network.modules() if isinstance(layer, Dropout) and layer.generator]
-
-
-def _generators(network: nn.Module, device: torch.device) -> list[torch.Generator]:
-    """Those of our layers, and the global ones that a user's may draw from."""
-    on_gpu = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []
-    return [*_own_generators(network), torch.default_generator, *on_gpu]
+from ser.parts import Inputs, TrainingRows
+from ser.parts.description import digest
+from ser.support.seeded_layers import own_generators
+from ser.training.checkpoints import OURS, Resumption
+from ser.training.classifier import Classifier, FusedClassifier, Training
+from ser.training.plan import Loss, MakeOptimiser, Plan, Steps, cross_entropy
+from ser.training.stack import Stack, stacking_key
 
 
 def train(
     name: str,
     network: nn.Module,
-    inputs: Value,
+    inputs: Value | Inputs,
     rows: TrainingRows,
     *,
     epochs: int,
@@ -195,47 +41,135 @@ def train(
     optimiser: MakeOptimiser,
     one_cycle: bool = False,
     loss: Loss = cross_entropy,
-    fused: MakeSteps | None = None,
+    is_small: bool = False,
+    fused: Callable[[Plan, Optimizer, Any], Steps] | None = None,
 ) -> None:
     """Fit `network` in place on the inputs' device, with classes balanced, and leave it in eval mode.
 
-    The loss by epoch goes to `rows.curves[name]`. A long training goes on from `rows.checkpoints`.
-    One on waveforms is shared among `rows.ranks`; on tensors, talking would cost more than it saves.
-    `fused` takes the steps, unless `rows.trainer` asks for mixed precision or clipping.
+    The loss by epoch goes to the context's `curves[name]`, and a long training goes on from its checkpoint.
+    A network that `is_small` has batches of one size, and on a GPU is stacked with the other folds': it must
+    suit `run_widened`, and `one_cycle` then needs AdamW. On a CPU, `fused` takes the steps.
     """
-    device = inputs.device
-    ranks = Ranks() if isinstance(inputs, Tensor) else rows.ranks
-    batches = Batches((inputs, rows.labels, rows.weights), batch_size, rows.seed, ranks)
-    stepper = optimiser(network.train().parameters())
-    peaks = [group["lr"] for group in stepper.param_groups]
-    schedule = OneCycleLR(stepper, peaks, total_steps=batches.count * epochs) if one_cycle else None
-    plan = Plan(name, batches, epochs, loss, stepper, schedule)
-    precision = rows.trainer.get("precision", "32-true")
-    classifier: Classifier
-    if graphed := isinstance(inputs, Tensor) and uses_gpu_kernels(device):
-        classifier = GraphedClassifier(network, plan, rows)
-    elif fused and precision == "32-true" and not rows.trainer.get("gradient_clip_val"):
-        classifier = FusedClassifier(network, plan, rows, fused)
+    plan = Plan(
+        name,
+        network.train(),
+        Inputs.of(inputs),
+        rows,
+        epochs,
+        batch_size,
+        optimiser,
+        one_cycle,
+        loss,
+        is_small,
+        fused,
+    )
+    if is_small and rows.context.stack and _has_plain_steps(plan):
+        rows.context.stack(plan)
     else:
-        classifier = Classifier(network, plan, rows)
-    classifier.resume()
+        _train_alone(plan)
+    network.eval()
+
+
+def train_together(plans: Sequence[Plan]) -> None:
+    """As few stacks as the networks' shapes and the device's memory allow."""
+    alike = defaultdict(list)
+    for plan in plans:
+        alike[stacking_key(plan)].append(plan)
+    for same in alike.values():
+        _train_stacked(same)
+
+
+def _has_plain_steps(plan: Plan) -> bool:
+    settings = plan.context.trainer
+    return not settings.callbacks and settings.accumulate_grad_batches == 1
+
+
+def _train_alone(plan: Plan) -> None:
+    settings = plan.context.trainer
+    is_exact = settings.precision == "32-true" and not settings.gradient_clip_val
+    classifier = (FusedClassifier if plan.fused and is_exact and _has_plain_steps(plan) else Classifier)(plan)
+    try:
+        _fit(classifier, [plan])
+    except torch.OutOfMemoryError:
+        raise UserError(
+            f"The GPU has too little memory for '{plan.name}'. Halve its batch_size, {plan.batch_size}, "
+            f"and set trainer.accumulate_grad_batches={2 * settings.accumulate_grad_batches}"
+        ) from None
+    plan.context.curves[plan.name] = classifier.losses
+
+
+def _train_stacked(plans: Sequence[Plan]) -> None:
+    if len(plans) == 1:
+        _train_alone(plans[0])
+        return
+    before = [(generator, generator.get_state()) for generator in own_generators(plans[0].network)]
+    try:
+        stack: Stack | None = Stack(plans)
+        _fit(stack, plans)  # type: ignore[arg-type]
+    except torch.OutOfMemoryError:
+        stack = None  # its memory is free only outside this block
+    if stack is not None:
+        for plan, curve in zip(plans, stack.curves(), strict=True):
+            plan.context.curves[plan.name] = curve
+        return
+    for generator, state in before:
+        generator.set_state(state)
+    _train_stacked(plans[: len(plans) // 2])
+    _train_stacked(plans[len(plans) // 2 :])
+
+
+def _fit(module: Training, plans: Sequence[Plan]) -> None:
+    _quieten_lightning()
+    plan, device = plans[0], plans[0].inputs.device
+    context, ranks = plan.context, plan.ranks
+    # A fit may train several networks of one name, but always in the same order.
+    numbers = [next(each.context.trainings) for each in plans]
+    title = f"{numbers[0]}_{plan.name}"
+    members = [(each.context.checkpoints and each.context.checkpoints.parent.name) for each in plans]
+    # A generator's state suits one kind of device only, and a stack's one set of folds.
+    resumption = Resumption(plan.name, f"{title}_{digest(device.type, members, numbers)[:8]}", context, ranks)
+    callbacks = copy.deepcopy(list(context.trainer.callbacks))
+    logs = context.logs / title if callbacks and context.logs else None
     trainer = pl.Trainer(
-        accelerator=SharedGPU() if uses_gpu_kernels(device) else device.type,
-        devices=[device.index] if device.type == "cuda" and ranks.count == 1 else ranks.devices,
+        accelerator=device.type,
+        devices=ranks.devices,
         num_nodes=ranks.nodes,
-        strategy="ddp" if ranks.count > 1 else "auto",
+        strategy="ddp" if ranks.count > 1 else SingleDeviceStrategy(device),
         use_distributed_sampler=False,
-        max_epochs=epochs - batches.epoch,
+        max_epochs=plan.epochs,
+        precision=context.trainer.precision,
+        accumulate_grad_batches=context.trainer.accumulate_grad_batches,
+        callbacks=[*callbacks, _KeepSignals(), resumption],
+        logger=CSVLogger(logs, name=None, version="") if logs else False,
+        enable_checkpointing=any(isinstance(each, Checkpoint) for each in callbacks),
+        enable_progress_bar=any(isinstance(each, pl.callbacks.ProgressBar) for each in callbacks),
+        enable_model_summary=False,
         # Under Slurm a Trainer resumes from any checkpoint in its folder, such as another fold's.
-        default_root_dir=os.devnull,
-        plugins=[LightningEnvironment()],  # the ranks are ours, whatever cluster they run on
-        barebones=True,
-        precision=precision,
+        default_root_dir=logs or os.devnull,
+        plugins=[LightningEnvironment(), resumption.io],  # the ranks are ours, whatever cluster they run on
     )
     try:
-        with own_stream(device) if graphed else nullcontext():
-            trainer.fit(classifier, batches)
+        trainer.fit(module, datamodule=module.data(), ckpt_path=OURS if resumption.saved else None)
     except SystemExit as stop:  # Lightning's answer to Ctrl-C
         raise stop.__context__ or stop from None
-    network.to(device).eval()  # Lightning leaves it on the CPU
-    rows.curves[name] = classifier.curve
+    finally:
+        for each in plans:
+            each.network.to(device)  # Lightning leaves it on the CPU
+
+
+class _KeepSignals(pl.Callback):
+    """Lightning's own handler of SIGTERM would end the program with a status of success."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        if threading.current_thread() is threading.main_thread() and self.handler is not None:
+            signal.signal(signal.SIGTERM, self.handler)
+
+
+def _quieten_lightning() -> None:
+    """Or every fold repeats a page of notices. It stays, since other folds' threads may still train."""
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")

@@ -37,9 +37,10 @@ def write(target, codec, *waves, rate=RATE, layout="mono", video=None, offset=0,
         pictures = file.add_stream(video, rate=25, width=32, height=32) if video else None
         packets = []
         for track, wave in zip(tracks, waves, strict=True):
-            track.codec_context.bit_rate = 192_000
-            samples = wave.repeat(track.layout.nb_channels)[None]
-            frame = av.AudioFrame.from_ndarray(samples, format="flt", layout=layout)
+            if codec != "libmp3lame":  # at some rates it fails to flush
+                track.codec_context.bit_rate = 192_000
+            samples = np.tile(wave, (av.AudioLayout(layout).nb_channels, 1))
+            frame = av.AudioFrame.from_ndarray(samples, format="fltp", layout=layout)
             frame.sample_rate, frame.pts, frame.time_base = rate, offset * rate, Fraction(1, rate)
             packets += [*track.encode(frame), *track.encode(None)]
         for number in range(150 if video else 0):

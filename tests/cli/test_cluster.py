@@ -1,31 +1,37 @@
 """Launchers, shared extraction and DDP. `.ci/slurm-check` runs a real Slurm."""
 
+import errno
+import fcntl
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
+import filelock
 import pytest
 import torch
 from omegaconf import OmegaConf
-from support import QUICK, predictions_of, results_of, ser_command, train_on
+from support import QUICK, ROOT, extracted, predictions_of, results_of, ser_command, train_on
 
 from ser.cli import placement, slurm
 from ser.cli.config import compose
 from ser.cli.jobs import build_job
 from ser.cli.workers import run_apart
 from ser.data.cache import FeatureCache
-from ser.data.extraction import extract
 from ser.data.folder import Folder
-from ser.data.selection import Selection
+from ser.data.subset import Subset
 from ser.errors import UserError
 from ser.features import Entropies
+from ser.parts import Inputs
+from ser.support import locks
 from ser.support.ranks import Ranks
-from ser.training.batching import Batches
+from ser.training.loaders import Examples, Shuffled
 
 LAB = """
 import json, os, signal, sys
@@ -109,7 +115,7 @@ def test_a_worker_is_kept_between_jobs_and_replaced_after_a_crash():
 
 
 def test_jobs_at_once_divide_the_extraction(voices_folder, tmp_path):
-    table = Selection().read(Folder(str(voices_folder))).table[:8]
+    table = Subset().read(Folder(str(voices_folder))).table[:8]
     both_at_work, calls = threading.Barrier(2, timeout=60), {0: 0, 1: 0}
 
     def job(number):
@@ -120,7 +126,7 @@ def test_jobs_at_once_divide_the_extraction(voices_folder, tmp_path):
 
         torch.set_num_threads(1)
         (feature := Entropies()).register_forward_hook(count)
-        return extract({"own": feature}, table, tmp_path, torch.device("cpu"))["own"]
+        return extracted(feature, table, tmp_path)
 
     threads = torch.get_num_threads()
     with ThreadPoolExecutor(2) as pool:
@@ -130,7 +136,7 @@ def test_jobs_at_once_divide_the_extraction(voices_folder, tmp_path):
 
 
 def test_a_holder_keeps_its_clip_and_draft_until_it_is_killed(tmp_path):
-    cache = FeatureCache(tmp_path, Entropies())
+    cache = FeatureCache(tmp_path, Entropies(), torch.device("cpu"))
     cache.folder.mkdir(parents=True)
     (draft := cache.folder / ".draft.part").touch()
     hold = "import filelock, sys; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(); input()"
@@ -163,11 +169,11 @@ def test_two_ranks_share_the_clips_and_predict_each_test_clip_once(lab, voices, 
 
 def test_the_ranks_mean_loss_is_that_of_the_whole_batch():
     losses = torch.arange(7.0) ** 2
-    whole = (losses, torch.zeros(7), torch.ones(7))
-    shares = [Batches(whole, 8, 0, Ranks(3, 1, own)).take(torch.arange(7)) for own in range(3)]
+    whole = (Inputs.of(losses), torch.zeros(7), torch.ones(7))
+    shares = [Examples(*whole, Ranks(3, 1, own))[torch.arange(7)] for own in range(3)]
     assert sum((own * weights).mean() for own, _, weights in shares) / 3 == pytest.approx(losses.mean())
     with pytest.raises(UserError, match="too few"):
-        Batches(whole, 8, 0, Ranks(4))
+        Shuffled(7, 8, ranks=4)
 
 
 @pytest.mark.parametrize(
@@ -245,3 +251,30 @@ def test_a_users_own_filter_hides_no_waiting_job(slurm_says, tmp_path, monkeypat
     slurm_says("squeue", "")
     (tmp_path / "squeue").write_text('#!/bin/sh\n[ -n "$SQUEUE_STATES" ] || echo 12\n')
     assert not slurm.QueueWatcher().is_done("12_3")
+
+
+def test_without_flock_a_living_holder_keeps_its_lock_and_a_dead_one_elsewhere_does_not(
+    tmp_path, monkeypatch
+):
+    def no_flock(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", no_flock)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 0.6)
+    with locks.file_lock(tmp_path / "lock") as held:
+        with pytest.raises(filelock.Timeout):
+            locks.file_lock(tmp_path / "lock").acquire(timeout=1.5)
+        left = (marker := Path(held.lock_file)).read_text()
+    assert socket.gethostname() in left
+    marker.write_text(left.replace(socket.gethostname(), "another-node"))
+    with locks.file_lock(tmp_path / "lock").acquire(timeout=20):
+        assert "another-node" not in marker.read_text()
+
+
+def test_unlike_processors_keep_their_kernels_under_other_names():
+    code = "from ser.kernels.quantisation import _quantise; print(_quantise.py_func.__qualname__)"
+    own, other = (
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | changes, cwd=ROOT)
+        for changes in ({}, {"NUMBA_CPU_NAME": "generic"})
+    )
+    assert own != other

@@ -22,7 +22,7 @@ def test_the_guide_runs(voices, tmp_path, monkeypatch):
         if clip.speaker != "voice3":
             rows.append(f"clips\\{label}\\{clip.speaker}_{number}.m4a;{label};{clip.speaker}")
     (tmp_path / "clips.csv").write_text("\r\n".join(rows), "utf-8-sig")
-    soundfile.write("call.wav", np.tile(wave, 6), 16_000)
+    soundfile.write("call.wav", np.tile(np.pad(wave, 8_000), 3), 16_000)
 
     page = (ROOT / "docs" / "own-recordings.md").read_text("utf-8").replace("\\\n", "")
     commands = [line for block in re.findall(r"```sh\n(.*?)```", page, re.S) for line in block.splitlines()]

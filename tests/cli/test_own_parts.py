@@ -24,7 +24,7 @@ def lab(tmp_path, monkeypatch):
 
 
 def forget():
-    for name in ("lab", "lab.parts", "lab.corpora"):
+    for name in ("lab", "lab.parts", "lab.corpora", "lab.large"):
         sys.modules.pop(name, None)
 
 
@@ -46,6 +46,14 @@ def test_own_parts_run_beside_ours_and_load_only_if_allowed(lab, voices):
     assert ser.load(model, allow=allowed).predict(voices["path"][0])["prediction"][0] == "anger"
 
 
+def test_an_own_stage_may_ask_for_batches(lab):
+    train("whole").succeeded()
+    train("batches", "method.branches.levels.stages.centre._target_=lab.large.Centre").succeeded()
+    assert list(predictions_of(lab / "batches")["prediction"]) == list(
+        predictions_of(lab / "whole")["prediction"]
+    )
+
+
 def test_an_own_corpus_is_found_by_its_file_names(lab, voices, monkeypatch):
     monkeypatch.setenv("SER_DATA", str(lab))
     (lab / "studio" / "day 1").mkdir(parents=True)
@@ -55,7 +63,8 @@ def test_an_own_corpus_is_found_by_its_file_names(lab, voices, monkeypatch):
     own = ["--config-dir", "lab/conf", "experiment=studio_bands", "output_dir=run"]
     ser_command("train", *own, *QUICK).succeeded()
     data = results_of(lab / "run")["data"]
-    assert (data["name"], data["speakers"], data["notes"]) == ("studio", 4, [])
+    assert (data["name"], data["speakers"]) == ("studio", 4)
+    assert [note[:9] for note in data["notes"]] == ["The level"]  # and no shortfall
     assert data["labels"] == voices["label"].value_counts().to_dict()
 
 

@@ -1,20 +1,21 @@
-"""The feature cache and the DataModule that fills it."""
+"""The caches of features and of what was measured of each file."""
 
+import os
 import shutil
-import subprocess
-import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import pytest
-import pytorch_lightning as pl
 import torch
+from support import extracted
 
-from ser.data.extraction import extract
+from ser.audio.recording import Recording
+from ser.data import remembered
+from ser.data.extraction import Extractor
 from ser.data.folder import Folder
-from ser.data.module import EmotionDataModule
-from ser.data.protocols import BySpeaker
-from ser.data.selection import Selection
+from ser.data.subset import Subset
 from ser.errors import UserError
 from ser.features import Entropies, SpectroTemporalModulation, encoder
 from ser.features.cepstra import FrameMFCC
@@ -29,14 +30,14 @@ def clips(voices_folder, tmp_path):
 
 
 def table_of(root):
-    return Selection().read(Folder(str(root), "^([^_]+)_")).table
+    return Subset().read(Folder(str(root), "^([^_]+)_")).table
 
 
 def computed(feature, root, cache):
     """The feature of every clip, and for how many of them it ran."""
     calls = []
     hook = feature.register_forward_hook(lambda module, inputs, output: calls.append(len(output)))
-    values = extract({"own": feature}, table_of(root), cache, CPU)["own"]
+    values = extracted(feature, table_of(root), cache)
     hook.remove()
     return values, sum(calls)
 
@@ -99,9 +100,7 @@ def test_an_interrupted_write_leaves_no_entry(clips, tmp_path, monkeypatch):
 def test_runs_at_once_share_a_cache(clips, tmp_path):
     table = table_of(clips)
     with ThreadPoolExecutor(3) as pool:
-        first, *others = pool.map(
-            lambda _: extract({"own": Entropies()}, table, tmp_path, CPU)["own"], range(3)
-        )
+        first, *others = pool.map(lambda _: extracted(Entropies(), table, tmp_path), range(3))
     assert all(torch.equal(first, other) for other in others)
     assert computed(Entropies(), clips, tmp_path)[1] == 0
 
@@ -110,44 +109,37 @@ def test_a_file_that_changes_during_a_run_is_not_cached_as_its_old_self(clips, t
     table = table_of(clips)
     shutil.copy(clips / "sadness" / "voice0_0.wav", clips / "anger" / "voice0_0.wav")
     with pytest.raises(UserError, match="changed during the run"):
-        extract({"own": Entropies()}, table, tmp_path, CPU)
+        extracted(Entropies(), table, tmp_path)
 
 
-def test_a_users_trainer_gets_one_fold(clips, tmp_path):
-    class Counter(pl.LightningModule):
-        def test_step(self, batch):
-            seen.append((batch[0]["stm"].shape, sorted(batch[1].tolist())))
+def test_an_unchanged_file_is_not_decoded_again_and_a_replaced_one_is_noticed(clips, monkeypatch):
+    reads, read = [], Recording.read
+    monkeypatch.setattr(Recording, "read", lambda clip: reads.append(clip.source.name) or read(clip))
+    table_of(clips)
+    monkeypatch.setattr(remembered, "SETTLED_NANOSECONDS", 0)
+    first = table_of(clips)
+    assert len(reads) == 32  # files that have only just been written are not trusted to stay
+    pd.testing.assert_frame_equal(table_of(clips), first)
+    assert len(reads) == 32
+    path, before = Path(first["path"][0]), Path(first["path"][0]).stat()
+    time.sleep(0.02)
+    path.write_bytes(path.read_bytes()[:-2_000] + bytes(2_000))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # as `cp -p` would
+    assert list(table_of(clips)["content"] != first["content"]) == [True] + [False] * 15
+    assert reads[32:] == [path.name]
 
-    seen, table = [], table_of(clips)
-    data = EmotionDataModule(
-        table, BySpeaker().split(table).folds, {"stm": SpectroTemporalModulation()}, fold=2
-    )
-    pl.Trainer(accelerator="cpu", barebones=True).test(Counter(), datamodule=data, verbose=False)
-    assert seen == [((4, 97, 8), [0, 1, 2, 3])]
-    assert sum(len(labels) for _, labels in data.train_dataloader()) == 12
 
+def test_a_batch_that_is_too_large_for_the_memory_is_halved(clips, tmp_path):
+    class Greedy(Entropies):
+        def forward(self, waves, lengths):
+            if len(waves) > self.most:
+                raise torch.OutOfMemoryError
+            return super().forward(waves, lengths)
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-def test_a_fork_works_meanwhile_and_neither_speaks_nor_stays(tmp_path):
-    script = """
-import os, pathlib, sys, time
-from ser.support.forks import meanwhile
-
-def work():
-    print("noise", flush=True)
-    pathlib.Path("draft").write_text(str(os.getpid()))
-    os.rename("draft", "child")
-    time.sleep(600)
-
-with meanwhile(work):
-    while not os.path.exists("child"):
-        time.sleep(0.01)
-assert not os.path.exists(f"/proc/{open('child').read()}")
-with meanwhile(lambda: 1 / 0):
-    time.sleep(0.2)
-print("once")
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=60
-    )
-    assert (done.returncode, done.stdout, done.stderr) == (0, "once\n", "")
+    waves = list(torch.randn(7, 500, generator=torch.Generator().manual_seed(0)))
+    extractor = Extractor({"own": (feature := Greedy())}, table_of(clips), tmp_path, CPU)
+    feature.most = 2
+    assert torch.equal(torch.cat(extractor._halving("own", waves)), Entropies()(torch.stack(waves)))
+    feature.most = 0
+    with pytest.raises(UserError, match="trainer=cpu"):
+        extractor._halving("own", waves)

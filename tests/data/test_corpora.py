@@ -15,7 +15,7 @@ from support import ser_command
 from ser import __version__
 from ser.data.corpora import CORPORA, RAVDESS, Berlin, ShEMO
 from ser.data.download import Archive
-from ser.data.selection import Selection
+from ser.data.subset import Subset
 from ser.errors import UserError
 
 NAMES = [
@@ -76,7 +76,7 @@ def test_real_corpora_are_whole(corpora, name):
     if not (corpora / name).is_dir():
         pytest.skip(f"SER_DATA does not hold {name}")
     corpus = CORPORA[name]
-    clips = Selection().read(corpus(str(corpora / name)))
+    clips = Subset().read(corpus(str(corpora / name)))
     assert (len(clips.table), clips.table["speaker"].nunique()) == corpus.size
     assert set(clips.table["label"]) == set(corpus.emotions.values())
 

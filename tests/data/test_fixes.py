@@ -13,7 +13,7 @@ from support import SIMPLE, ser_command, write_manifest
 
 from ser.audio.recording import Recording
 from ser.data.manifest import Manifest
-from ser.data.selection import Selection
+from ser.data.subset import Subset
 from ser.errors import UserError
 
 AWKWARD = ["so so", "it's", 'the "end"', "a, b", "q1: mood", "it's: a, b", '"it\'s" so', "{$x}\\", "خشم"]
@@ -115,7 +115,7 @@ def test_paths_match_in_any_normal_form(tmp_path, monkeypatch, stored, listed):
     (tmp_path / "clips.csv").write_text(f"path,label\n{'/'.join(path)},x\n", "utf-8")
     if stored == listed:
         monkeypatch.delattr(Path, "iterdir")
-    table = Selection().labelled(Manifest(str(tmp_path / "clips.csv"), root=str(tmp_path / root))).table
+    table = Subset().labelled(Manifest(str(tmp_path / "clips.csv"), root=str(tmp_path / root))).table
     assert file.samefile(table["path"][0])
 
 
@@ -126,7 +126,7 @@ def test_paths_match_in_any_normal_form(tmp_path, monkeypatch, stored, listed):
 def test_twin_labels_are_refused(few, tmp_path, twins):
     manifest = write_manifest(tmp_path / "clips.csv", few.assign(label=twins.split() * 4))
     with pytest.raises(UserError, match="labels '{}' and '{}'".format(*twins.split())):
-        Selection().labelled(Manifest(str(manifest)))
+        Subset().labelled(Manifest(str(manifest)))
 
 
 def test_twin_labels_are_merged_as_suggested(few, tmp_path):
@@ -147,10 +147,10 @@ def test_twins_that_the_label_map_made(few, tmp_path):
 def test_numbers_that_differ_are_no_twins(few, tmp_path):
     table = few.assign(label=["1", "10", "1.5", "-1"] * 2, speaker=["1.1", "1.10"] * 4)
     source = Manifest(str(write_manifest(tmp_path / "clips.csv", table)))
-    assert len(Selection().labelled(source).table) == 8
+    assert len(Subset().labelled(source).table) == 8
     write_manifest(source.path, table.assign(speaker=["3", "03"] * 4))
     with pytest.raises(UserError, match="speakers '3' and '03'"):
-        Selection().labelled(source)
+        Subset().labelled(source)
 
 
 def test_suggested_columns_keep_the_users_own(few, tmp_path):

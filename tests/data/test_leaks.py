@@ -1,4 +1,4 @@
-"""Leaks under default settings: unnamed speakers, changed copies, and labels that a file's form gives away."""
+"""Leaks under default settings: unnamed speakers, changed copies, and labels given away."""
 
 import re
 import shlex

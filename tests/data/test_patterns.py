@@ -7,7 +7,7 @@ import pytest
 
 from ser.data.folder import Folder
 from ser.data.manifest import Manifest
-from ser.data.selection import Selection
+from ser.data.subset import Subset
 from ser.errors import UserError
 
 CREMA = r"(?P<speaker>\d+)_\w+?_(?P<label>[A-Z]+)_"
@@ -21,7 +21,7 @@ def folder(root, *names):
 
 
 def read(source, *columns):
-    return Selection().labelled(source).table[["label", "speaker", *columns]].to_numpy().tolist()
+    return Subset().labelled(source).table[["label", "speaker", *columns]].to_numpy().tolist()
 
 
 @pytest.mark.parametrize("above", ["", "2024_a/", "2024_take_ONE_a/more/", "train/"])
@@ -55,8 +55,8 @@ def test_the_two_patterns_combine(tmp_path):
 def test_a_file_that_does_not_fit_is_a_bad_clip(tmp_path):
     source = Folder(folder(tmp_path, "1_a_B_/1001_DFA_ANG_XX.wav", "1_a_B_/take.wav"), pattern=CREMA)
     with pytest.raises(UserError, match=r"take\.wav has a name that does not fit data\.pattern"):
-        Selection().labelled(source)
-    clips = Selection(on_bad="skip").labelled(source)
+        Subset().labelled(source)
+    clips = Subset(on_bad="skip").labelled(source)
     assert list(clips.table["label"]) == ["ANG"] and [Path(name).name for name in clips.bad] == ["take.wav"]
 
 
@@ -76,7 +76,7 @@ def test_a_file_that_does_not_fit_is_a_bad_clip(tmp_path):
 )
 def test_mistakes_are_named(tmp_path, name, settings, cause):
     with pytest.raises(UserError, match=cause):
-        Selection(on_bad="skip").labelled(Folder(folder(tmp_path, name), **settings))
+        Subset(on_bad="skip").labelled(Folder(folder(tmp_path, name), **settings))
 
 
 @pytest.mark.parametrize(

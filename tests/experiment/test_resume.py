@@ -10,13 +10,12 @@ from itertools import count
 
 import pytest
 import torch
-from support import QUICK, ROOT, ser_command, write_manifest
+from support import QUICK, ROOT, ser_command, stored, training_rows, write_manifest
 from torch import nn
 
 from ser.features import SpectroTemporalModulation
-from ser.features.waveform import StoredWaves
 from ser.heads.mlp import MLP
-from ser.parts import Stage, TrainingRows
+from ser.parts import Stage
 from ser.stages.cnn import CNN
 from ser.stages.learned import LearnedFrontEnd
 
@@ -59,13 +58,13 @@ def fit(parts, folder, stop_at=None, checkpoint_seconds=0):
         if next(steps) == stop_at:
             raise Stop
 
-    rows = TrainingRows(
+    rows = training_rows(
         LABELS, ("a", "b"), checkpoints=folder, checkpoint_seconds=checkpoint_seconds, on_step=on_step
     )
     fitted = [make() for make, _ in parts]
     for part, (_, inputs) in zip(fitted, parts, strict=True):
         part.fit(inputs, rows)
-    return [part.state_dict() for part in fitted], rows.curves, next(steps)
+    return [part.state_dict() for part in fitted], rows.context.curves, next(steps)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +72,7 @@ def fit(parts, folder, stop_at=None, checkpoint_seconds=0):
     [
         [(partial(MLP, epochs=4, batch_size=4), noise(3))],
         [(WithGlobalDropout, noise(3))],
-        [(learned, StoredWaves([wave.clone for wave in noise(320)]))],
+        [(learned, stored(noise(320)))],
         [(cnn, noise(8, 8)), (cnn, noise(8, 8, seed=1))],
     ],
     ids=["mlp", "own", "learned", "two of one name"],
@@ -100,7 +99,7 @@ def test_a_short_fit_writes_nothing_and_a_damaged_checkpoint_is_ignored(tmp_path
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_lightning_does_not_turn_a_signal_into_an_exit(number):
     before = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGINT, number)}
-    rows = TrainingRows(LABELS, ("a", "b"), on_step=partial(signal.raise_signal, number))
+    rows = training_rows(LABELS, ("a", "b"), on_step=partial(signal.raise_signal, number))
     try:
         with pytest.raises(BaseException) as raised:
             cnn().fit(noise(8, 8), rows)
@@ -133,7 +132,7 @@ def test_kills_and_a_full_disk_change_no_prediction_and_leave_no_litter(voices, 
     disturbances = [
         ["*/cache/features/*", 5],
         100_000,  # enough for features, but not for a checkpoint
-        ["*/fold_0/*.pt", 3],
+        ["*/fold_0/*.ckpt", 3],
         ["*/fold_1/result", 1],
         ["*/run/model.safetensors", 1],
     ]

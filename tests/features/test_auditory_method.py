@@ -8,6 +8,7 @@ import scipy.fft
 import torch
 from sklearn.covariance import ShrunkCovariance
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from support import training_rows
 from torch.nn.utils.rnn import pad_sequence
 
 from ser import SAMPLE_RATE
@@ -17,8 +18,8 @@ from ser.features.contours import Contours, correlations, timing
 from ser.features.cortex import CorticalModulation, RippleFilters, envelope_statistics
 from ser.features.speech import Trimmed
 from ser.frames import length_mask
+from ser.heads import discriminant
 from ser.heads.discriminant import Discriminant
-from ser.parts import TrainingRows
 from ser.stages.balance import Balance
 
 RATES, SCALES = (2.0, 4.0, 8.0, 16.0, 32.0), (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -177,7 +178,7 @@ def clusters(clips, width, separation=1.0, **columns):
     values = (normal(clips, width) + separation * normal(3, width, seed=1)[labels]) * (
         1 + torch.arange(width) % 4
     )
-    return values, TrainingRows(labels, ("a", "b", "c"), **columns)
+    return values, training_rows(labels, ("a", "b", "c"), **columns)
 
 
 def test_balance_gives_each_block_its_variance_and_clips_outliers():
@@ -196,10 +197,10 @@ def test_the_discriminant_equals_scikit_learns_up_to_temperature_and_offsets(wid
     values, rows = clusters(45, width)
     head = Discriminant(penalty=2)
     head.fit(values, rows)
-    # scikit-learn's sphere is a share of the mean variance within classes.
+    # scikit-learn's shrinkage is a share of the mean variance within classes.
     within = sum(values[rows.labels == label].var(dim=0, correction=0).mean() for label in range(3)) / 3
-    sphere = 2 * values.var(dim=0, correction=0).sum() / 45
-    shrunk = ShrunkCovariance(shrinkage=float(sphere / (sphere + within)))
+    added = 2 * values.var(dim=0, correction=0).sum() / 45
+    shrunk = ShrunkCovariance(shrinkage=float(added / (added + within)))
     oracle = LinearDiscriminantAnalysis("lsqr", covariance_estimator=shrunk).fit(values.double(), rows.labels)
     queries = 3 * normal(20, width, seed=2)
     ours, theirs = (np.diff(s) for s in (head(queries).numpy(), oracle.decision_function(queries.double())))
@@ -217,7 +218,7 @@ def test_copies_do_not_make_the_discriminant_sure_of_noise():
 
 def test_the_discriminant_fits_one_constant_clip_a_class():
     head = Discriminant()
-    head.fit(torch.ones(2, 5), TrainingRows(torch.tensor([0, 1]), ("a", "b")))
+    head.fit(torch.ones(2, 5), training_rows(torch.tensor([0, 1]), ("a", "b")))
     np.testing.assert_allclose(head(normal(1, 5)).softmax(dim=1), 0.5)
 
 
@@ -232,6 +233,23 @@ def test_the_discriminant_does_not_shun_a_rare_class():
         means[y] + scales * torch.randn(len(y), 600, generator=generator) for y in (labels, tested)
     )
     head = Discriminant()
-    head.fit(inputs, TrainingRows(labels, tuple("abcd")))
+    head.fit(inputs, training_rows(labels, tuple("abcd")))
     recalls = (head(queries).argmax(dim=1) == tested).view(-1, 4).float().mean(dim=0)
     assert recalls[3] > 0.6 and recalls.min() > 0.55
+
+
+def test_the_discriminant_is_the_same_by_clips_and_by_inputs(monkeypatch):
+    values, rows = clusters(60, 40, units=tuple(range(12)) * 5)
+    by_inputs, by_clips, one_fold = Discriminant(), Discriminant(), Discriminant()
+    by_clips._by_inputs = by_clips._by_clips
+    by_inputs.fit(values, rows)
+    by_clips.fit(values, rows)
+    queries = values + normal(60, 40, seed=3)
+    torch.testing.assert_close(
+        by_inputs(queries).softmax(dim=1), by_clips(queries).softmax(dim=1), atol=2e-3, rtol=0
+    )
+    monkeypatch.setattr(discriminant, "SCATTER_BYTES", 0)
+    one_fold.fit(values, rows)
+    torch.testing.assert_close(
+        *(head.weight / head.weight.norm() for head in (one_fold, by_clips)), atol=1e-3, rtol=0
+    )

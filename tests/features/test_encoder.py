@@ -15,7 +15,7 @@ import torch
 from encoders import tiny_encoder_overrides, write_tiny_encoder
 from huggingface_hub import constants
 from scipy.linalg import hadamard
-from support import QUICK, train_on
+from support import QUICK, train_on, training_rows
 from torch.nn.utils.rnn import pad_sequence
 from transformers import Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
 
@@ -25,10 +25,10 @@ from ser.features.encoder_files import Checkpoint
 from ser.features.encoder_loading import OLDER_NAMES
 from ser.features.int8 import Int8Linear, has_int8
 from ser.kernels.quantisation import quantise
-from ser.parts import TrainingRows
+from ser.parts import Inputs
 from ser.parts.description import describe, rebuild
 from ser.parts.digests import feature_digest
-from ser.stages.layers import ChooseLayers
+from ser.stages.layers import ChooseLayers, _error_by_clips, _error_by_inputs
 
 CPU = torch.device("cpu")
 COMMIT = "0123456789" * 4
@@ -316,14 +316,14 @@ def layered(speakers):
     inputs = torch.randn(len(labels), 4, 30, generator=generator)
     inputs[:, 1::2] += labels[:, None, None]
     inputs[:, 2] += 9 * torch.randn(speakers, 2, 30, generator=generator)[units, labels]
-    return inputs, TrainingRows(labels, ("a", "b"), units=tuple(units.tolist()))
+    return inputs, training_rows(labels, ("a", "b"), units=tuple(units.tolist()))
 
 
 def test_layers_are_chosen_for_unseen_speakers():
     inputs, rows = layered(speakers=6)
     stage = ChooseLayers(count=2)
     stage.fit(inputs, rows)
-    assert rows.chosen["layers"] == [2, 4]
+    assert rows.context.chosen["layers"] == [2, 4]
     assert torch.equal(stage(inputs), inputs[:, 1::2].flatten(1))
 
 
@@ -348,3 +348,9 @@ def test_a_model_names_its_encoder_and_predicts_without_training_libraries(whisp
     )
     imported = subprocess.check_output([sys.executable, "-c", script, model, voices["path"][0]], text=True)
     assert not set(imported.split()) & {"pytorch_lightning", "hydra", "wandb"}
+
+
+def test_the_error_of_a_layer_is_the_same_by_clips_and_by_inputs():
+    inputs, rows = layered(speakers=6)
+    arguments = Inputs.of(inputs[:, 1]), rows, rows.inner_folds(4)[1:], 0.1
+    assert _error_by_inputs(*arguments).item() == pytest.approx(_error_by_clips(*arguments).item(), rel=1e-4)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from support import training_rows
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
@@ -11,7 +12,6 @@ from ser.features.cepstra import FrameMFCC
 from ser.features.plca import Components, normalise, plca, random_components
 from ser.features.spectra import FrameSpectrum
 from ser.frames import Frames, split
-from ser.parts import TrainingRows
 from ser.stages.dictionaries import WordSpace, WordWeights
 from ser.stages.projection import PCA, Fisher
 
@@ -82,7 +82,7 @@ def clips_of_three_classes(seed):
     labels = torch.arange(18) % 3
     sources = bumps(3, 22, 9, 29, 15, 36).view(3, 2, BINS)
     mixtures = torch.rand(18, 4, 2, generator=seeded(seed)) ** 2 @ sources[labels]
-    return Frames(mixtures.flatten(0, 1), torch.full((18,), 4)), TrainingRows(labels, ("a", "b", "c"))
+    return Frames(mixtures.flatten(0, 1), torch.full((18,), 4)), training_rows(labels, ("a", "b", "c"))
 
 
 def test_new_clips_weigh_on_the_words_of_their_own_class():

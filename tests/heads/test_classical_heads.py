@@ -7,6 +7,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from support import training_rows
 
 from ser.errors import UserError
 from ser.features.spectral import Spectral
@@ -14,7 +15,6 @@ from ser.heads import svm
 from ser.heads.linear import Linear
 from ser.heads.svm import SVM, SVMTree
 from ser.heads.threshold import Threshold
-from ser.parts import TrainingRows
 
 NAMES = ("anger", "neutral", "sadness", "fear")
 CASES = [(head, classes) for head in (SVM, SVMTree, Linear) for classes in (2, 4)] + [(Threshold, 2)]
@@ -26,7 +26,7 @@ def blobs(counts, width=6, gap=2.0, seed=0):
     labels = torch.repeat_interleave(torch.tensor(counts))
     values = torch.randn(len(labels), width, generator=torch.Generator().manual_seed(seed))
     values += gap * torch.eye(len(counts), width)[labels]
-    return (values + 10) * torch.logspace(-3, 3, width), TrainingRows(labels, NAMES[: len(counts)])
+    return (values + 10) * torch.logspace(-3, 3, width), training_rows(labels, NAMES[: len(counts)])
 
 
 def fitted(head, inputs, rows):
@@ -83,7 +83,7 @@ def test_balancing_rescues_a_rare_class(make):
 @every_head
 def test_the_gpu_agrees_with_the_cpu(make, classes):
     inputs, rows = blobs([30] * classes)
-    on_gpu = fitted(make(), inputs.cuda(), TrainingRows(rows.labels.cuda(), rows.classes))(inputs.cuda())
+    on_gpu = fitted(make(), inputs.cuda(), training_rows(rows.labels.cuda(), rows.classes))(inputs.cuda())
     torch.testing.assert_close(on_gpu.cpu(), fitted(make(), inputs, rows)(inputs), atol=1e-2, rtol=1e-2)
 
 
@@ -95,7 +95,7 @@ def problem(request):
     pieces = [clip.unfold(0, 8000, 4000) for clip in request.getfixturevalue("real_speech")]
     labels = torch.repeat_interleave(torch.tensor([*map(len, pieces)])) % 4
     inputs = Spectral()(torch.cat(pieces))
-    return inputs[::2], TrainingRows(labels[::2], NAMES), inputs[1::2]
+    return inputs[::2], training_rows(labels[::2], NAMES), inputs[1::2]
 
 
 def standardised(inputs, queries):
@@ -138,7 +138,7 @@ def test_the_stored_cascade_agrees_with_scikit_learn(problem, neutral, min_leaf)
 def test_copies_of_unlearnable_clips_do_not_make_the_tree_sure():
     inputs, rows = blobs([41] * 3, gap=0)
     clips = len(inputs)
-    doubled = TrainingRows(
+    doubled = training_rows(
         rows.labels.repeat(2),
         rows.classes,
         origins=(*range(clips),) * 2,
@@ -176,7 +176,9 @@ def test_linear_keeps_a_stages_weighting_when_told_to():
 
 def test_the_threshold_lies_midway_between_the_means_whatever_the_counts():
     pitches = torch.tensor([[200.0], [240], [90], [100], [110], [120], [130]])
-    head = fitted(Threshold(), pitches, TrainingRows(torch.tensor([0, 0, 1, 1, 1, 1, 1]), ("female", "male")))
+    head = fitted(
+        Threshold(), pitches, training_rows(torch.tensor([0, 0, 1, 1, 1, 1, 1]), ("female", "male"))
+    )
     assert head(torch.tensor([[165.1], [164.9]])).argmax(dim=1).tolist() == [0, 1]
 
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
+from support import training_rows
 
 from ser.heads import gamma
 from ser.heads.ecoc import BayesECOC, TreeECOC, dense_code
 from ser.heads.gamma import Gamma, GammaECOC
-from ser.parts import TrainingRows
 from ser.support import distances
 
 LEVELS = 4
@@ -64,7 +64,9 @@ def small_problem(seed, classes):
 
 def fitted(head, inputs, labels):
     labels = torch.as_tensor(labels)
-    head.fit(torch.as_tensor(inputs).float(), TrainingRows(labels, tuple(map(str, labels.unique().tolist()))))
+    head.fit(
+        torch.as_tensor(inputs).float(), training_rows(labels, tuple(map(str, labels.unique().tolist())))
+    )
     return head
 
 
@@ -157,7 +159,7 @@ def test_counts_too_large_for_single_precision_stay_exact():
 
 def test_tree_and_bayes_columns_match_scikit_learn():
     (inputs, labels), (queries, _) = imbalanced([40, 12, 25, 30], seed=1), imbalanced([20] * 4, seed=2)
-    weights = TrainingRows(labels, tuple("abcd")).weights.numpy()
+    weights = training_rows(labels, tuple("abcd")).weights.numpy()
     trees, bayes = (fitted(head, inputs, labels) for head in (TreeECOC(), BayesECOC()))
     for column, sides in enumerate(trees.code[labels].T.numpy()):
         tree = DecisionTreeClassifier(random_state=0).fit(inputs.numpy(), sides, weights)

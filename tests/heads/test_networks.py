@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from support import training_rows
 from torch.nn import functional as F
 
 from ser.heads.mlp import MLP
 from ser.heads.nearest import NearestReference
 from ser.heads.rbfn import RBFN, ClusteredRBF
-from ser.parts import TrainingRows
 
 HEADS = {"rbfn": RBFN, "mlp": MLP, "clustered": ClusteredRBF, "nearest": NearestReference}
 
@@ -18,7 +18,7 @@ def noise(*shape, seed=0):
 
 
 def fitted(head, inputs, labels):
-    head.fit(inputs, TrainingRows(labels, tuple("abcdefg"[: int(labels.max()) + 1])))
+    head.fit(inputs, training_rows(labels, tuple("abcdefg"[: int(labels.max()) + 1])))
     return head
 
 

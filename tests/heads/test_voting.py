@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 from safetensors.torch import load, save
+from support import training_rows
 
 from ser import SAMPLE_RATE
 from ser.errors import UserError
@@ -18,7 +19,7 @@ from ser.heads.nearest import NearestReference
 from ser.heads.rbfn import RBFN, ClusteredRBF
 from ser.heads.threshold import Threshold
 from ser.heads.voting import FrameVote, vote
-from ser.parts import Feature, TrainingRows
+from ser.parts import Feature
 from ser.pipeline.method import Method
 from ser.pipeline.trunk import Trunk
 from ser.stages.codebooks import Quantise
@@ -53,7 +54,9 @@ def test_classes_are_balanced_by_frames_not_by_clips():
     # Zeros are most of the short clip, and a small part of the long one that still outnumbers them.
     long, short = [[0.0]] * 100 + [[1.0]] * 900, [[0.0]] * 8 + [[1.0]] * 2
     head = FrameVote(RBFN())
-    head.fit(concatenate([one_clip(long), one_clip(short)]), TrainingRows(torch.arange(2), ("long", "short")))
+    head.fit(
+        concatenate([one_clip(long), one_clip(short)]), training_rows(torch.arange(2), ("long", "short"))
+    )
     assert head(concatenate([one_clip([[1.0]]), one_clip([[0.0]])])).argmax(dim=1).tolist() == [0, 1]
 
 
@@ -76,7 +79,7 @@ def test_pitch_picks_the_expert_and_an_unseen_class_comes_last():
     clips = voices((0, 220), (1, 230), (0, 110), (1, 120), (2, 100), (2, 240))
     genders = ("female", "female", "male", "male", "male", "")
     head = by_gender()
-    head.fit(clips, TrainingRows(torch.tensor([1, 2, 2, 1, 0, 2]), ("a", "b", "c"), genders=genders))
+    head.fit(clips, training_rows(torch.tensor([1, 2, 2, 1, 0, 2]), ("a", "b", "c"), genders=genders))
     scores = head(voices((0, 200), (0, 130), (1, 130), (1, 200), (2, 130), (2, 200)))
     assert scores.argmax(dim=1).tolist() == [1, 2, 1, 2, 0, 2]
     assert scores[[0, 3, 5]].softmax(dim=1)[:, 0].max() < 1e-6
@@ -85,7 +88,7 @@ def test_pitch_picks_the_expert_and_an_unseen_class_comes_last():
 def test_an_expert_left_with_one_class_learns_from_all_clips():
     head = by_gender()
     head.fit(
-        voices((0, 220), (1, 110)), TrainingRows(torch.arange(2), ("a", "b"), genders=("female", "male"))
+        voices((0, 220), (1, 110)), training_rows(torch.arange(2), ("a", "b"), genders=("female", "male"))
     )
     assert head(voices((1, 220), (0, 110))).argmax(dim=1).tolist() == [1, 0]
 
@@ -101,7 +104,7 @@ def test_both_genders_are_required(genders, missing):
 def test_frames_without_a_pitch_column_are_refused():
     clips = concatenate([one_clip([[0, 1], [0, 2]]), one_clip([[1, 3]])])
     with pytest.raises(UserError, match="mfcc_by_gender"):
-        by_gender().fit(clips, TrainingRows(torch.arange(2), ("a", "b"), genders=("female", "male")))
+        by_gender().fit(clips, training_rows(torch.arange(2), ("a", "b"), genders=("female", "male")))
 
 
 def test_a_method_that_cannot_supply_pitch_is_refused_before_anything_is_computed():
@@ -149,7 +152,7 @@ def awkward_clips():
     clips.values[:, -1] = torch.tensor([2.0, 2, 1, 0, 1, 2, 1])[clips.clips]
     clips.values[clips.clips == 3] = 0
     genders = ("female", "female", "male", "", "male", "female", "male")
-    return clips, TrainingRows(torch.tensor([0, 1, 0, 1, 1, 0, 2]), ("a", "b", "c"), genders=genders)
+    return clips, training_rows(torch.tensor([0, 1, 0, 1, 1, 0, 2]), ("a", "b", "c"), genders=genders)
 
 
 def numbers(value):
@@ -161,7 +164,7 @@ def numbers(value):
 def test_a_saved_part_gives_the_same_outputs_one_clip_at_a_time(name, device):
     clips, rows = awkward_clips()
     part, restored = PARTS[name](), PARTS[name]()
-    part.fit(clips.to(device), replace(rows, labels=rows.labels.to(device)))
+    part.fit(clips.to(device), replace(rows, target=replace(rows.target, labels=rows.labels.to(device))))
     restored.load_state_dict(load(save(part.state_dict())))
     together = numbers(part(clips.to(device))).cpu()
     assert together.isfinite().all()

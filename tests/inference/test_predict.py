@@ -137,7 +137,8 @@ def test_applying_a_model_imports_no_training_library(command, path, voices):
     arguments, also = ([voices["path"][0]], "") if command == "predict" else ([], "'torch'")
     script = (
         "import sys; from ser.cli import main; status = main(sys.argv[1:]);"
-        f"heavy = {{'pytorch_lightning', 'hydra', 'wandb', 'sklearn', 'pandas', 'transformers', {also}}} & set(sys.modules);"
+        f"heavy = {{'pytorch_lightning', 'hydra', 'wandb', 'sklearn', 'pandas', 'transformers', {also}}};"
+        "heavy &= set(sys.modules);"
         "sys.exit(status or str(heavy or '') or 0)"
     )
     done = subprocess.run([sys.executable, "-c", script, command, path, *arguments], capture_output=True)

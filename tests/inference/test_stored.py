@@ -9,6 +9,7 @@ from support import probabilities, ser_command
 
 import ser
 from ser.cli.config import Catalogue
+from ser.evaluation.results import RESULTS_VERSION
 
 STORED = Path(__file__).resolve().parents[1] / "stored"
 MODELS = sorted(STORED.glob("v*/*.safetensors"))
@@ -26,5 +27,7 @@ def test_a_stored_model_predicts_as_it_did(path, monkeypatch):
     np.testing.assert_allclose(probabilities(ser.load(path).predict("voices")), expected, atol=0.03)
 
 
-def test_stored_results_are_compared():
-    assert "mfcc_statistics" in ser_command("compare", STORED / "v1" / "run", "--no-report").succeeded().out
+def test_stored_results_of_every_version_are_compared():
+    runs = sorted(STORED.glob("v*/run"))
+    out = ser_command("compare", *runs, "--no-report").succeeded().out
+    assert len(runs) == RESULTS_VERSION and "(ser 0.2.0)" in out and "(ser 0.3.0)" in out

@@ -6,7 +6,16 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from support import QUICK, SIMPLE, predictions_of, probabilities, results_of, ser_command, train_on
+from support import (
+    QUICK,
+    SIMPLE,
+    predictions_of,
+    probabilities,
+    results_of,
+    ser_command,
+    train_on,
+    training_rows,
+)
 
 import ser
 from ser.audio.listening import band_of
@@ -24,7 +33,7 @@ from ser.augmentation import (
 from ser.heads.gamma import Gamma
 from ser.heads.linear import Linear
 from ser.heads.svm import SVM
-from ser.parts import TrainingRows
+from ser.parts import Inputs
 from ser.pipeline.fusion import Fusion
 from ser.pipeline.trunk import Trunk
 
@@ -103,7 +112,7 @@ def test_copies_train_beside_their_originals_and_are_never_tested(voices, tmp_pa
 
 def test_inner_folds_hold_out_originals_of_other_speakers():
     units = tuple(np.repeat(np.arange(7), 6)) * 2
-    rows = TrainingRows(
+    rows = training_rows(
         torch.arange(84) % 3, tuple("abc"), units=units, distortions=("",) * 42 + ("noise",) * 42
     )
     folds = rows.inner_folds(4)
@@ -150,7 +159,9 @@ def test_fusion_distrusts_a_member_that_only_memorises():
     }
     heads = {"noise": Linear(penalty=1e-4), "signal": Linear()}
     fusion = Fusion({name: Trunk({name: []}, []) for name in features}, heads)
-    fusion(features, fit=TrainingRows(labels, tuple("abc")))
+    fusion.encode(
+        {name: Inputs.of(each) for name, each in features.items()}, fit=training_rows(labels, tuple("abc"))
+    )
     members = [
         head(features[name]).softmax(dim=1).log().std()
         for name, head in zip(features, fusion.heads, strict=True)
@@ -235,5 +246,5 @@ def test_copies_do_not_vouch_for_their_originals_when_a_head_tunes_itself(make):
     inputs, queries = torch.randn(2, 90, 200, generator=generator)
     copies = {"origins": tuple(range(90)) * 2, "distortions": ("",) * 90 + ("noise",) * 90}
     head = make()
-    head.fit(inputs.repeat(2, 1), TrainingRows(labels.repeat(2), ("a", "b"), **copies))
+    head.fit(inputs.repeat(2, 1), training_rows(labels.repeat(2), ("a", "b"), **copies))
     assert head(queries).softmax(dim=1).amax(dim=1).mean() < 0.62

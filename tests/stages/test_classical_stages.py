@@ -6,9 +6,9 @@ import torch
 from sklearn import covariance, decomposition
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import scale
+from support import training_rows
 
 from ser.frames import Frames
-from ser.parts import TrainingRows
 from ser.stages.projection import PCA, Fisher
 from ser.stages.selection import CorrelationSelection
 
@@ -18,7 +18,7 @@ def normal(*shape, seed=0):
 
 
 def fitted(stage, inputs, labels):
-    stage.fit(inputs, TrainingRows(labels, tuple(map(str, labels.unique().tolist()))))
+    stage.fit(inputs, training_rows(labels, tuple(map(str, labels.unique().tolist()))))
     return stage
 
 

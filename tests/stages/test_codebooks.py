@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
+from support import training_rows
 
 from ser.frames import Frames, split
-from ser.parts import TrainingRows
 from ser.stages.codebooks import Quantise, lbg, principal_projection
 from ser.stages.projection import PCA
 from ser.stages.summaries import Moments, Resample, TrackStatistics
@@ -70,7 +70,7 @@ def test_words_on_a_line_keep_their_order_and_spacing():
 def test_every_clip_is_encoded_with_every_class_codebook():
     clips = track([0, 1], [10, 11], [0, 1])
     stage = Quantise(words=2, per_class=True)
-    stage.fit(clips, TrainingRows(torch.tensor([0, 1, 0]), ("low", "high")))
+    stage.fit(clips, training_rows(torch.tensor([0, 1, 0]), ("low", "high")))
     assert stage(clips).values.tolist() == [[0, 10], [1, 10], [1, 10], [1, 11], [0, 10], [1, 10]]
 
 
@@ -80,7 +80,7 @@ def test_a_training_clip_is_encoded_alike_whatever_its_label(per_class):
     values[1] = values[0]
     clips = Frames(values.flatten(0, 1), torch.full((20,), 30))
     stage = Quantise(per_class=per_class)
-    stage.fit(clips, TrainingRows(torch.arange(20) % 2, ("a", "b")))
+    stage.fit(clips, training_rows(torch.arange(20) % 2, ("a", "b")))
     first, twin, other, *_ = split(stage(clips))
     assert torch.equal(first.values, twin.values)
     assert not torch.equal(first.values, other.values)
@@ -114,7 +114,7 @@ def test_track_statistics_ignore_gaps_and_neighbouring_clips(skip_zeros, clip, c
 def test_moments_are_the_mean_and_the_reduced_covariance():
     clips = Frames(noise(30, 6), torch.tensor([12, 1, 17]))
     stage = Moments(PCA(components=3))
-    stage.fit(clips, TrainingRows(torch.tensor([0, 1, 0]), ("a", "b")))
+    stage.fit(clips, training_rows(torch.tensor([0, 1, 0]), ("a", "b")))
     for clip, vector in zip(split(clips), stage(clips), strict=True):
         covariance = stage.reduction(clip.values).T.cov(correction=0)
         expected = np.concatenate([clip.values.mean(dim=0), covariance.numpy()[np.triu_indices(3)]])

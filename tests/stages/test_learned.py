@@ -3,22 +3,14 @@
 import math
 
 import pytest
-import soundfile
 import torch
-from support import QUICK, predictions_of, ser_command, train_on
+from support import QUICK, predictions_of, ser_command, stored, train_on, training_rows
 from torch.nn.utils.rnn import pad_sequence
 
 import ser
-from ser.augmentation import Speed
-from ser.data.folder import Folder
-from ser.data.module import EmotionDataModule
-from ser.data.protocols import BySpeaker
-from ser.data.selection import Selection
 from ser.features import SpectroTemporalModulation
 from ser.features.constant_q import ConstantQModulation
-from ser.features.waveform import StoredWaves, Waveform
-from ser.parts import TrainingRows
-from ser.stages.cnn import CHUNK, CNN
+from ser.stages.cnn import CNN
 from ser.stages.learned import LearnedFrontEnd, LogMaps
 
 RATES = (16.0, 64.0)
@@ -33,10 +25,6 @@ def beating_tone(hertz, samples, seed=0):
     time = torch.arange(samples) / 16_000
     noise = torch.randn(samples, generator=torch.Generator().manual_seed(seed))
     return (2 * math.pi * hertz * time).sin() * (1 + (2 * math.pi * 16 * time).sin()) + 0.05 * noise
-
-
-def stored(waves):
-    return StoredWaves([wave.clone for wave in waves])
 
 
 def test_the_recomputed_gradient_is_that_of_the_padded_batch(front_end):
@@ -55,10 +43,10 @@ def test_the_recomputed_gradient_is_that_of_the_padded_batch(front_end):
 
 def test_the_loss_falls_and_every_kind_of_filter_moves_even_beside_silence(front_end):
     waves = [beating_tone((500, 1_200)[number % 2], 1_600, number) for number in range(6)]
-    rows = TrainingRows(torch.arange(8) % 2, ("low", "high"))
+    rows = training_rows(torch.arange(8) % 2, ("low", "high"))
     stage = LearnedFrontEnd(front_end, CNN(epochs=12, dropout=0))
     stage.fit(stored([*waves, torch.zeros(900), torch.tensor([0.5])]), rows)
-    assert rows.curves["learned"][-1] < rows.curves["learned"][0] / 2
+    assert rows.context.curves["learned"][-1] < rows.context.curves["learned"][0] / 2
     assert len(shifts := list(front_end.parameters())) == 4
     assert all(1e-4 < shift.abs().max() < 0.1 for shift in shifts)
 
@@ -77,26 +65,6 @@ def test_the_constant_q_filters_have_the_cochleas_centres_and_bandwidths():
     peak, hertz = (power := torch.fft.fft(kernels, 16_000).abs().double() ** 2).max(dim=1)
     torch.testing.assert_close(hertz.double(), cochlea.centres[1:], atol=0.6, rtol=0)
     torch.testing.assert_close(power.sum(dim=1) / peak, cochlea.bandwidths[1:], atol=0, rtol=0.02)
-
-
-def test_waveforms_are_read_a_batch_at_a_time(voices_folder, monkeypatch):
-    table = Selection().read(Folder(str(voices_folder), "^([^_]+)_")).table
-    folds, speed, sizes = BySpeaker().split(table).folds, Speed(), []
-    read = StoredWaves._read.func
-    monkeypatch.setattr(StoredWaves._read, "func", lambda waves: sizes.append(len(waves)) or read(waves))
-    data = EmotionDataModule(table, folds, {"waves": Waveform()}, {"speed": speed})
-    data.setup()
-    features, rows = data.training_rows(folds[0])
-    assert not sizes
-
-    clip = table.iloc[folds[0].train[1]]
-    wave = torch.from_numpy(soundfile.read(clip["path"], dtype="float32")[0])
-    pair = features["waves"][rows.families[1]]
-    assert torch.equal(pair.values[:, 0], torch.cat([wave, speed.of_clip(wave, clip["content"])]))
-    front_end = SpectroTemporalModulation(low=400, channels=2, rates=RATES, trainable=True)
-    with torch.no_grad():
-        assert len(LogMaps(front_end, 1e-12)(features["waves"])) == 96
-    assert max(sizes) == CHUNK
 
 
 def test_a_saved_model_keeps_its_filters_and_predicts_with_the_kernel(voices, tmp_path, monkeypatch):

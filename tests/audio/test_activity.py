@@ -7,9 +7,9 @@ import pytest
 import soxr
 import torch
 
+from ser.audio.activity import find_speech, to_frames
 from ser.audio.detector import CONTEXT, FRAME, detector, weights_folder
 from ser.audio.recording import Recording
-from ser.audio.speech import find_speech, to_frames
 from ser.audio.utterances import find_utterances
 from ser.data.demo import MANNERS, voice
 

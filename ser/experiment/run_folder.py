@@ -8,11 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from ser.errors import UserError
 from ser.evaluation.results import MODEL, PREDICTIONS, REPORT, RESULTS, read_results
 from ser.support.files import make_folder, write_whole
+from ser.support.locks import file_lock
 from ser.support.progress import say
 
 OUTPUTS = {RESULTS, PREDICTIONS, MODEL, REPORT}
@@ -26,13 +27,14 @@ class RunFolder:
     def __init__(self, path: Path, run_id: str) -> None:
         self.path, self.id = path, run_id
         self.work = path / ".unfinished" / run_id  # what a killed run goes on from
+        self.logs = path / "lightning"  # for a user's callbacks
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keeps other jobs out of the folder."""
         make_folder(self.path)
-        lock = FileLock(self.path / ".lock")
         try:
+            lock = file_lock(self.path / ".lock")
             lock.acquire(blocking=False)
         except Timeout:
             say(f"Waiting for another job that is writing {self.path}")

@@ -6,7 +6,7 @@ from torch import Tensor
 from ser.frames import Frames
 
 
-def subset(frames: Frames, chosen: Tensor) -> Frames:
+def masked(frames: Frames, chosen: Tensor) -> Frames:
     """The frames where `chosen` (all frames,) holds. A clip with none keeps its first."""
     counts = torch.zeros_like(frames.lengths).index_add_(0, frames.clips, chosen.long())
     chosen = chosen.index_put((frames.starts,), chosen[frames.starts] | (counts == 0))

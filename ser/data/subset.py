@@ -23,7 +23,7 @@ GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": 
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]\d\d)?")
 
 
-class Selection(Configured):
+class Subset(Configured):
     """`label_map` renames or merges labels, and drops those that it maps to None. The rest follows it."""
 
     def __init__(

@@ -1,0 +1,143 @@
+"""A fit's inputs as a LightningDataModule: shuffled batches, read ahead where they come from files."""
+
+import math
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from ser.errors import UserError
+from ser.parts import Inputs
+from ser.support.ranks import Ranks
+
+POOL = 8  # batches whose clips are sorted by length together: more would pad less, and shuffle less
+FEW_BATCHES = 10
+MOST_WORKERS = 8
+CPU = torch.device("cpu")
+
+
+@dataclass
+class Shuffled(Sampler[Tensor]):
+    """The rows of each batch, in an order that follows from seed and epoch alone.
+
+    Batches are of near-equal size, and never of one row, which batch norm cannot take. If `full`, they are
+    of one size: the rest waits for another epoch or, if rows are few, is filled from the epoch's start.
+    Given `seconds` (rows,), a batch holds clips of similar length.
+    """
+
+    rows: int
+    batch_size: int
+    seed: int = 0
+    full: bool = False
+    seconds: Tensor | None = None
+    ranks: int = 1
+    epoch: int = 0
+
+    def __post_init__(self) -> None:
+        if self.ranks > max(1, self.rows // 2):
+            raise UserError(f"{self.rows} training clips are too few for {self.ranks} processes.")
+        self.batch_size = min(max(self.batch_size, 2), self.rows) if self.full else self.batch_size
+
+    def __len__(self) -> int:
+        return self.count
+
+    @property
+    def count(self) -> int:
+        batches = math.ceil(self.rows / self.batch_size)
+        if self.full:
+            return batches if batches <= FEW_BATCHES else self.rows // self.batch_size
+        return max(1, min(batches, self.rows // (2 * self.ranks)))
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self.batches(self.epoch))
+
+    def batches(self, epoch: int) -> Any:
+        """Each batch's rows; if `full`, as one tensor (batches, batch_size)."""
+        generator = torch.Generator().manual_seed(hash((self.seed, epoch)))
+        order = torch.randperm(self.rows, generator=generator)
+        if self.full:
+            return order.repeat(2)[: self.count * self.batch_size].view(self.count, -1)
+        batches = list(order.tensor_split(self.count))
+        if self.seconds is None:
+            return batches
+        for first in range(0, len(batches), POOL):
+            pool = torch.cat(own := batches[first : first + POOL])
+            batches[first : first + POOL] = pool[self.seconds[pool].argsort(stable=True)].split(
+                list(map(len, own))
+            )
+        return [batches[number] for number in torch.randperm(self.count, generator=generator).tolist()]
+
+
+@dataclass(frozen=True)
+class Examples(Dataset):
+    """A batch's rows -> its inputs, labels and weights. Each of `ranks` takes its share, so none repeats."""
+
+    inputs: Inputs | Mapping[str, Inputs]
+    labels: Tensor
+    weights: Tensor
+    ranks: Ranks = field(default_factory=Ranks)
+
+    def __getitem__(self, rows: Tensor) -> tuple[Any, Tensor, Tensor]:
+        own = rows[self.ranks.own :: self.ranks.count] if self.ranks.count > 1 else rows
+        weights = self.weights[own]
+        if self.ranks.count > 1:  # DDP averages the ranks' means, whose shares may differ by a row
+            weights = weights * (len(own) * self.ranks.count / len(rows))
+        if isinstance(self.inputs, Inputs):
+            return self.inputs.take(own), self.labels[own], weights
+        return {name: each.take(own) for name, each in self.inputs.items()}, self.labels[own], weights
+
+    def on_cpu(self) -> "Examples":
+        """For worker processes, which cannot use a GPU."""
+        inputs: Any = self.inputs
+        if isinstance(inputs, Inputs):
+            inputs = replace(inputs, device=CPU)
+        return Examples(inputs, self.labels.cpu(), self.weights.cpu(), self.ranks)
+
+
+def loader(examples: Any, batches: Any, workers: int | None = 0) -> DataLoader:
+    """`batches` gives each batch's rows. With `workers` None, there is one for every second core."""
+    if workers is None:
+        # A fork is cheap, but safe only on Linux, and not beside other folds' threads.
+        can_fork = sys.platform == "linux" and threading.current_thread() is threading.main_thread()
+        workers = min(MOST_WORKERS, max(1, torch.get_num_threads() // 2)) * can_fork
+    return DataLoader(
+        examples,
+        batch_size=None,
+        sampler=batches,
+        collate_fn=_as_it_is,
+        num_workers=workers,
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+        persistent_workers=workers > 0,
+        generator=torch.Generator(),  # or each epoch would draw from the global one
+    )
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+class FitDataModule(pl.LightningDataModule):
+    """What every training's Trainer is handed. `order` has `set_epoch`, and gives indices into `examples`."""
+
+    def __init__(self, examples: Any, order: Any, workers: int | None = 0) -> None:
+        super().__init__()
+        self.examples, self.order, self.workers = examples, order, workers
+
+    def train_dataloader(self) -> DataLoader:
+        return loader(self.examples, self.order, self.workers)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Saved after an epoch. Workers begin to read before Lightning says which epoch it resumes."""
+        return {"next_epoch": self.order.epoch + 1}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.order.set_epoch(state_dict["next_epoch"])
