@@ -1,87 +1,100 @@
-"""The encoder against the stock transformers call, and a saved model against real time.
+"""`best` from files to labels, beside other ways to run its encoder: `python benchmarks/encoder.py MODEL`.
 
-Run it from the repository's root: `python benchmarks/encoder.py [model.safetensors]`.
+MODEL is a run's model of method=best. All run on the same files and threads, with their weights loaded.
 """
 
 import sys
+import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import soundfile
 import torch
 import transformers
-from harness import corpus_files, cpu_seconds, processor, real_clips
+from harness import corpus_files, peer_python, processor, run_peer
+from torch.nn.functional import gelu
 
 import ser
-from ser.features.encoder import PretrainedEncoder, has_bfloat16
+from ser.features.encoder import PretrainedEncoder
+from ser.support.threads import side_by_side
 
-ENCODER = "openai/whisper-small"
-CLIPS, SECONDS = 3, 3  # few, since the stock call takes seconds for each
-FILES, CORES = 30, 2
-PRECISIONS = ["float32", "bfloat16"] if has_bfloat16(torch.device("cpu")) else ["float32"]
+FILES, ROUNDS = 30, 2
+CTRANSLATE2 = """
+import sys, time, numpy, ctranslate2
+from concurrent.futures import ThreadPoolExecutor
+folder, threads = sys.argv[1], int(sys.argv[2])
+model = ctranslate2.models.Whisper(f"{folder}/model", compute_type="int8",
+                                   inter_threads=threads, intra_threads=1)
+clips = [ctranslate2.StorageView.from_array(each) for each in numpy.load(f"{folder}/clips.npz").values()]
+times = []
+for _ in range(int(sys.argv[3])):
+    start = time.perf_counter()
+    list(ThreadPoolExecutor(threads).map(model.encode, clips))
+    times.append(time.perf_counter() - start)
+print(min(times))
+"""
 
 
-@torch.no_grad()
-def stock_call(extractor: Callable, model: Any, clips: np.ndarray) -> tuple[torch.Tensor, ...]:
-    spectrograms = extractor(list(clips), sampling_rate=ser.SAMPLE_RATE, return_tensors="pt").input_features
-    return model(spectrograms.to(model.dtype), output_hidden_states=True).hidden_states
+def seconds_of(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
-def against_transformers() -> None:
-    torch.set_num_threads(1)
+def peers(files: list[Path], name: str, revision: str, depth: int) -> dict[str, float]:
+    """Each on a clip's own length, with a clip on each thread."""
+    extractor = transformers.WhisperFeatureExtractor.from_pretrained(name, revision=revision)
+    encoder = transformers.WhisperModel.from_pretrained(name, revision=revision, dtype="float32").encoder
+
+    def spectrogram(path: Path) -> np.ndarray:
+        return extractor(
+            soundfile.read(path)[0], sampling_rate=ser.SAMPLE_RATE, padding="longest"
+        ).input_features
+
+    @torch.no_grad()
+    def encode(path: Path, layers: int) -> None:
+        states = gelu(encoder.conv2(gelu(encoder.conv1(torch.tensor(spectrogram(path)))))).mT
+        states = states + encoder.embed_positions.weight[: states.shape[1]]
+        for layer in encoder.layers[:layers]:
+            states = layer(states, None)
+
+    found = {
+        f"transformers, float32, {layers} layers": seconds_of(
+            lambda layers=layers: list(side_by_side(lambda path: encode(path, layers), files))
+        )
+        for layers in (len(encoder.layers), depth)
+    }
+    python = peer_python("ctranslate2", ["ctranslate2", "numpy"])
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/clips.npz", *(np.ascontiguousarray(spectrogram(path)) for path in files))
+        # Its converter needs torch and transformers, so it runs here.
+        sys.path.append(str(next(python.parents[1].glob("lib/*/site-packages"))))
+        from ctranslate2.converters import TransformersConverter
+
+        TransformersConverter(name, revision=revision).convert(f"{folder}/model", quantization="int8")
+        seconds = run_peer(python, CTRANSLATE2, folder, torch.get_num_threads(), ROUNDS)
+    return found | {f"CTranslate2, int8, {len(encoder.layers)} layers, from spectrograms": seconds}
+
+
+def main() -> None:
     transformers.logging.disable_progress_bar()
-    clips = real_clips(CLIPS, SECONDS)
-    waves = torch.from_numpy(clips)
-    extractor = transformers.WhisperFeatureExtractor.from_pretrained(ENCODER)
-    print(f"{ENCODER}, all layers, {CLIPS} Berlin clips of {SECONDS} s; ms of one core per second of audio")
-    ours, stock = {}, {}
-    for precision in PRECISIONS:
-        feature = PretrainedEncoder(ENCODER, trim=None, precision=precision)
-        model = transformers.WhisperModel.from_pretrained(ENCODER, dtype=precision).encoder
-        ours[precision] = cpu_seconds(partial(feature, waves))
-        stock[precision] = cpu_seconds(partial(stock_call, extractor, model, clips), repeats=1)
-        theirs, own = (1000 * seconds[precision] / (CLIPS * SECONDS) for seconds in (stock, ours))
-        apart = (feature(waves)[:1] - feature(waves[:1])).abs().max()
-        print(
-            f"{precision:<9} transformers {theirs:6.0f}   ser {own:4.0f}: {theirs / own:4.1f} times as fast;",
-            f"a clip alone and in a batch differ by {apart:g}",
-        )
-    print(f"With each side's defaults, {stock['float32'] / ours[PRECISIONS[-1]]:.1f} times as fast.")
-
-
-def against_real_time(path: str) -> None:
-    torch.set_num_threads(CORES)
-    files = corpus_files()
-    files = files[:: len(files) // FILES][:FILES]
-    audio = sum(soundfile.info(file).duration for file in files)
-    model, answers = ser.load(path), []
-    print(f"method={model.info['method']} on {FILES} Berlin files ({audio:.0f} s) and {CORES} threads")
-    for precision in PRECISIONS:
-        for module in model.pipeline.modules():
-            if isinstance(module, PretrainedEncoder):
-                module.precision = precision
-        model.predict(files[0])  # loads the weights
-        wall, cpu = time.perf_counter(), time.process_time()
-        answers.append(model.predict(files).filter(like="p_").to_numpy())
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        print(
-            f"{precision:<9} {audio / wall:.1f} times real time, with {cpu / wall:.2f} cores at work; "
-            f"{1000 * cpu / audio:.0f} ms of one core per second of audio"
-        )
-    if len(answers) == 2:
-        changed = (answers[0].argmax(axis=1) != answers[1].argmax(axis=1)).sum()
-        gaps = np.abs(answers[0] - answers[1]).max(axis=1)
-        print(
-            f"Between the two, {changed} labels change; "
-            f"a file's probabilities move by {np.median(gaps):.4f} (median) and {gaps.max():.4f} at most."
-        )
+    files = (files := corpus_files())[:: len(files) // FILES][:FILES]
+    audio, model = sum(soundfile.info(file).duration for file in files), ser.load(sys.argv[1])
+    (feature,) = (each for each in model.pipeline.modules() if isinstance(each, PretrainedEncoder))
+    print(f"{processor()}, {torch.get_num_threads()} threads; {FILES} Berlin files, {audio:.0f} s")
+    model.predict(files[0])  # loads the weights
+    ours = seconds_of(lambda: model.predict(files))
+    print(f"ser, {feature.precision_on(model.device)}: {audio / ours:.2f} times real time", flush=True)
+    for name, seconds in peers(
+        files, feature.checkpoint.name, feature.checkpoint.revision, feature.layers[-1]
+    ).items():
+        print(f"{name}: {audio / seconds:.2f} times real time; ser is {seconds / ours:.2f} times as fast")
 
 
 if __name__ == "__main__":
-    print(processor())
-    against_transformers()
-    for argument in sys.argv[1:]:
-        against_real_time(argument)
+    main()

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ser.heads.ecoc import dense_code
 from ser.heads.gamma import GammaECOC
-from ser.parts import TrainingRows
+from ser.parts import Classes, TrainingRows
 
 FEATURES, CLASSES, QUERIES = 52, 7, 100_000
 PATTERNS = (1_000, 10_000, 100_000)
@@ -36,7 +36,7 @@ def sample(count: int, seed: int) -> tuple[Tensor, Tensor]:
 def fit_gamma(patterns: Tensor, labels: Tensor) -> GammaECOC:
     dense_code.cache_clear()  # so that every fit pays for its code, as the peer's does
     head = GammaECOC()
-    head.fit(patterns, TrainingRows(labels, tuple(map(str, range(CLASSES)))))
+    head.fit(patterns, TrainingRows(Classes(labels, tuple(map(str, range(CLASSES))))))
     return head
 
 

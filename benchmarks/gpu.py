@@ -1,6 +1,5 @@
-"""Every GPU figure, by plain torch and with SER_GPU_KERNELS=1: SER_DATA=/corpora python benchmarks/gpu.py
+"""Every GPU figure, beside its goal: SER_DATA=/corpora python benchmarks/gpu.py
 
-Training runs on a stand-in of ShEMO's layout and size, cut from Berlin's speech. Its scores mean nothing.
 `--rehearse` runs a small version on the CPU, which checks the script.
 """
 
@@ -15,23 +14,29 @@ from collections.abc import Callable
 from pathlib import Path
 from unittest.mock import patch
 
-import numpy as np
-import soundfile
-import soxr
+import safetensors.torch
 import torch
 from commands import ser
 from front_end import constant_q_transforms
-from harness import all_speech, processor, real_clips
+from harness import processor, real_clips
+from shemo import write_stand_in
 from torch.utils.benchmark import Timer
+from transformers.models.whisper.modeling_whisper import WhisperConfig, WhisperEncoder
 
 from ser import SAMPLE_RATE, cli
 from ser.experiment import crossvalidation
-from ser.features import Entropies, SpectroTemporalModulation
+from ser.features import SpectroTemporalModulation
+from ser.features.encoder import PretrainedEncoder
 
 CLIPS, SECONDS = 512, 2
-SHEMO_COUNTS = {"A": 1059, "F": 38, "H": 201, "N": 1028, "S": 449, "W": 225}
-SHEMO_SPEAKERS = [f"F{n:02}" for n in range(1, 32)] + [f"M{n:02}" for n in range(1, 57)]
-SHEMO_RATE, SHEMO_MEAN_SECONDS = 44_100, 4.1
+# The sizes of openai/whisper-large-v3-turbo, and the layers that `best` pools.
+LARGE = {
+    "d_model": 1280,
+    "encoder_layers": 24,
+    "encoder_attention_heads": 20,
+    "encoder_ffn_dim": 5120,
+    "num_mel_bins": 128,
+}
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -40,38 +45,38 @@ def seconds_of(work: Callable[[], object]) -> float:
         return Timer("work()", globals={"work": work}).blocked_autorange(min_run_time=1).median
 
 
-def features(waves: torch.Tensor, device: str) -> None:
-    audio, on_device = waves.numel() / SAMPLE_RATE, waves.to(device)
-    few, front_end = waves[:8], SpectroTemporalModulation()
-    on_cpu = seconds_of(lambda: front_end(few)) / (len(few) * SECONDS)
-    print(f"  waveform to 97 x 8 on one CPU core: {1000 * on_cpu:.3f} ms per s")
-    times = []
-    for feature in (SpectroTemporalModulation(), Entropies()):
-        expected = feature(few)
-        difference = (feature.to(device)(on_device)[: len(few)].cpu() / expected - 1).abs().max()
-        times.append(seconds_of(lambda feature=feature: feature(on_device)))
-        print(
-            f"  {type(feature).__name__}: {1000 * times[-1] / audio:.4f} ms per s, "
-            f"{audio / times[-1]:,.0f} times real time, within {difference:.0e} of the CPU"
-        )
+def front_end(waves: torch.Tensor, device: str) -> None:
+    audio, on_device, feature = waves.numel() / SAMPLE_RATE, waves.to(device), SpectroTemporalModulation()
+    expected = feature(waves[:8])
+    difference = (feature.to(device)(on_device)[:8].cpu() / expected - 1).abs().max()
+    ours = seconds_of(lambda: feature(on_device))
+    print(
+        f"waveform to 97 x 8: {audio / ours:,.0f} times real time (goal 100,000), "
+        f"within {difference:.0e} of the CPU"
+    )
     for name, transform in constant_q_transforms().items():
         theirs = seconds_of(lambda transform=transform.to(device): transform(on_device))  # noqa: B008
-        print(f"  {name}: {theirs / times[0]:.1f} times as long as the front end")
+        print(f"  {name}: {theirs / ours:.1f} times as long")
 
 
-def write_stand_in(root: Path, share: float) -> None:
-    speech, random = soxr.resample(all_speech(), SAMPLE_RATE, SHEMO_RATE), np.random.default_rng(0)
-    for emotion, count in SHEMO_COUNTS.items():
-        for number in range(round(share * count)):
-            take, speaker = divmod(number, len(SHEMO_SPEAKERS))
-            samples = round(SHEMO_RATE * (0.4 + random.gamma(1.5, (SHEMO_MEAN_SECONDS - 0.4) / 1.5)))
-            start = random.integers(len(speech) - samples)
-            path = root / f"{SHEMO_SPEAKERS[speaker]}{emotion}{take + 1:02}.wav"
-            soundfile.write(path, 0.8 * speech[start : start + samples], SHEMO_RATE)
+def encoder(waves: torch.Tensor, device: str, sizes: dict[str, int], folder: Path) -> None:
+    """With random weights, so that nothing is downloaded."""
+    config = WhisperConfig(**sizes)
+    config.save_pretrained(folder)
+    weights = WhisperEncoder(config).half().state_dict(prefix="encoder.")
+    safetensors.torch.save_file(weights, folder / "model.safetensors")
+    feature = PretrainedEncoder(
+        str(folder), layers=list(range(config.encoder_layers // 2, config.encoder_layers + 1, 2))
+    )
+    audio, on_device = waves.numel() / SAMPLE_RATE, waves.to(device)
+    speed = audio / seconds_of(lambda: feature(on_device))
+    print(
+        f"best's encoder, {feature.precision_on(on_device.device)}: {speed:,.0f} times real time (goal 2,000)"
+    )
 
 
 def training(job: list[str], cache: Path) -> None:
-    print(f"  experiment=shemo_stm, empty cache: {ser('train', *job, SER_CACHE=cache).seconds:.1f} s")
+    print(f"experiment=shemo_stm, empty cache: {ser('train', *job, SER_CACHE=cache).seconds:.1f} s (goal 30)")
     times, cross_validate = [], crossvalidation.cross_validate
 
     def timed(*arguments: object) -> object:
@@ -89,7 +94,7 @@ def training(job: list[str], cache: Path) -> None:
         status = cli.main(["train", *job])
     if status:
         sys.exit(log.getvalue())
-    print(f"  ten folds and the final model, with their heads: {times[1] - times[0]:.1f} s")
+    print(f"its ten folds and the final model, with their heads: {times[1] - times[0]:.1f} s (goal 10)")
 
 
 def main() -> None:
@@ -105,11 +110,10 @@ def main() -> None:
         write_stand_in(root, 0.1 if rehearse else 1)
         job = ["experiment=shemo_stm", f"data.root={root}", f"output_dir={temporary}/run", "overwrite=true"]
         job += ["trainer=cpu", "method.epochs=1"] if rehearse else ["trainer=gpu"]
-        for kernels in "01":
-            os.environ["SER_GPU_KERNELS"] = kernels
-            print(f"SER_GPU_KERNELS={kernels}")
-            features(waves, "cpu" if rehearse else "cuda")
-            training(job, Path(temporary) / f"cache{kernels}")
+        device, sizes = ("cpu", LARGE | {"encoder_layers": 2}) if rehearse else ("cuda", LARGE)
+        front_end(waves, device)
+        encoder(waves, device, sizes, Path(temporary) / "encoder")
+        training(job, Path(temporary) / "cache")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from ser.cli.building import data_parts
 from ser.cli.config import compose
 from ser.cli.methods import build_method
-from ser.data.module import EmotionDataModule
-from ser.data.protocols import Fold
+from ser.data.store import FeatureStore
 from ser.features.constant_q import ConstantQModulation
 from ser.features.filterbank import CochlearFilterbank
 from ser.features.modulation import GaborModulation
@@ -45,19 +44,16 @@ def filters(trunk: nn.Module) -> Iterator[tuple[str, Tensor]]:
 
 def main() -> None:
     use_one_core()
-    source, selection = data_parts(compose(SHARED)["data"])
-    table = selection.read(source).table.sort_values("content")
-    everything = Fold("all clips", np.arange(len(table)), np.arange(0))
+    source, subset = data_parts(compose(SHARED)["data"])
+    table = subset.read(source).table.sort_values("content")
     losses, moves = [], []
     for name, batch_size in METHODS.items():
         method = build_method(compose([f"method={name}", *SHARED, batch_size]))
-        data = EmotionDataModule(table, [everything], method.features)
-        data.setup()
-        features, rows = data.training_rows(everything)
+        features, rows = FeatureStore(table, method.features).training(np.arange(len(table)))
         start = time.process_time()
         trunk = method.fit(features, rows, ["softmax"])["softmax"].trunk
         seconds = time.process_time() - start
-        (curve,) = rows.curves.values()
+        (curve,) = rows.context.curves.values()
         losses.append([f"`{name}`", *(f"{curve[i]:.3f}" for i in (0, EPOCHS // 2 - 1, -1)), f"{seconds:.1f}"])
         for (kind, before), (_, after) in zip(filters(method.trunk), filters(trunk), strict=True):
             change = 100 * (after - before).norm(dim=1) / before.norm(dim=1)

@@ -24,8 +24,8 @@ RECORDS = {"berlin": 92.6, "ravdess": 75.3, "savee": 75.8, "emovo": 57.8, "urdu"
 # Each distortion is another pass of the encoder over the corpora, so the ablation uses a small one.
 SMALL = "method.encoder=openai/whisper-base 'method.layers=[3,4,5]'"
 VARIANTS = {
-    "the encoder alone": "method=best",
-    "fused with `auditory`": "method=best_fused",
+    "the encoder alone": "method=best augment=[]",
+    "fused with `auditory`": "method=best_fused augment=[]",
     "`augment=[noise,telephone]`": "method=best 'augment=[noise,telephone]'",
 }
 CONDITIONS = {None: "clean", "noise": "noisy", "telephone": "telephone"}

@@ -80,7 +80,7 @@ def unseen(method: str, data: str) -> list[tuple[Path, dict[str, Any]]]:
 
 def spread(fractions: Iterable[float]) -> str:
     percents = [100 * fraction for fraction in fractions]
-    return f"{mean(percents):.1f}" + (f" ± {stdev(percents):.1f}" if len(percents) > 1 else "")
+    return f"{mean(percents):.1f}" + (f" ± {stdev(percents):.1f}" if len(set(percents)) > 1 else "")
 
 
 def by_corpus(method: str, head: str | None = None) -> list[str]:

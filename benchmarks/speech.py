@@ -17,8 +17,8 @@ from tables import fill, markdown, sweep
 
 import ser
 from ser import SAMPLE_RATE
+from ser.audio.activity import find_speech
 from ser.audio.recording import Recording
-from ser.audio.speech import find_speech
 from ser.audio.utterances import find_utterances
 from ser.data.corpora import CORPORA
 from ser.support.files import data_folder
