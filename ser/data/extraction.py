@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ser.audio.recording import Recording
 from ser.augmentation import Distortion
 from ser.data.cache import FeatureCache, lock_name
+from ser.data.remembered import forget
 from ser.data.table import name_of, recordings
 from ser.errors import BadAudio, UserError
 from ser.frames import Frames, Value, split
@@ -35,6 +36,7 @@ def read_wave(clip: Recording, content: str, distortion: Distortion | None) -> T
     except BadAudio:
         sound = None
     if sound is None or sound.content != content:
+        forget()
         raise UserError(f"{name_of(clip)} changed during the run. Start it again.")
     wave = torch.from_numpy(sound.wave())
     return distortion.of_clip(wave, content) if distortion else wave

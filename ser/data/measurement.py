@@ -11,7 +11,6 @@ from ser.audio.recording import LONGEST_CLIP_SECONDS, Recording, Sound, TooLong
 from ser.audio.timbre import timbre
 from ser.data.remembered import Remembered
 from ser.data.table import name_of, recordings
-from ser.data.voices import lacks_speakers
 from ser.errors import BadAudio
 from ser.support.progress import track
 from ser.support.threads import side_by_side
@@ -40,7 +39,12 @@ class Measurement(NamedTuple):
 
 
 def measure(
-    table: pd.DataFrame, shortest: float, longest: float, stops: bool, listen: Listener | None = None
+    table: pd.DataFrame,
+    shortest: float,
+    longest: float,
+    stops: bool,
+    listen: Listener | None = None,
+    wants_timbre: bool = False,
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The good rows with their measurements, and what is wrong with the others.
 
@@ -48,7 +52,6 @@ def measure(
     is met that `stops` the run.
     """
     bad: dict[str, str] = {}
-    wants_timbre = not listen and lacks_speakers(table)
 
     def read(clip: Recording) -> Measurement:
         try:

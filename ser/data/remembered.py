@@ -2,15 +2,19 @@
 
 import hashlib
 import os
+import shutil
 import time
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import torch
 
 from ser.audio.recording import Recording
 from ser.errors import UserError
+from ser.parts.description import digest
 from ser.parts.digests import modules_code
 from ser.support.files import cache_folder
 from ser.support.sealed import read_sealed, write_sealed
@@ -24,8 +28,9 @@ class Remembered:
     """One file for each folder of clips. Any writing or replacing changes a file's stamp."""
 
     def __init__(self, reader: str) -> None:
-        """`reader` is the module that measures: with other code, nothing is remembered."""
-        self.root = cache_folder() / "clips" / modules_code(reader)[:24]
+        """`reader` is the module that measures. Other code or decoders may give other samples."""
+        decoders = [version("av"), version("soundfile"), torch.backends.cpu.get_cpu_capability()]
+        self.root = cache_folder() / "clips" / digest(modules_code(reader), decoders)[:24]
         self.folders: dict[str, dict[str, Any]] = {}
         self.changed: set[str] = set()
 
@@ -54,6 +59,11 @@ class Remembered:
         with suppress(UserError):  # `ser check` works without a cache
             for folder in self.changed:
                 write_sealed(self.root / folder, msgspec.msgpack.encode(self.folders[folder]))
+
+
+def forget() -> None:
+    """Once a file proves to have changed although its stamp has not, no stamp can be trusted."""
+    shutil.rmtree(cache_folder() / "clips", ignore_errors=True)
 
 
 def _key(clip: Recording) -> tuple[str, str]:

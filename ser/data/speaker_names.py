@@ -2,14 +2,13 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
 from ser.data.folder import Folder
 from ser.data.manifest import Manifest
 from ser.data.messages import setting
 from ser.data.table import Source
-from ser.data.voices import MOST_CLUSTERED, timbres
+from ser.data.voices import MOST_CLUSTERED, nearest, timbres
 from ser.errors import a_few
 
 LEAST_AGREEMENT = 0.5  # beyond chance, between a clip's speaker and that of the most similar clip
@@ -56,10 +55,7 @@ def suggest_speakers(table: pd.DataFrame, source: Source) -> list[str]:
 
 
 def _best_pattern(table: pd.DataFrame) -> tuple[str, list[str]] | None:
-    points = timbres(table)
-    distances = np.square(points).sum(axis=1) - 2 * points @ points.T
-    np.fill_diagonal(distances, np.inf)
-    nearest, found = distances.argmin(axis=1), []
+    closest, found = nearest(timbres(table), 1)[:, 0], []
     for pattern in CANDIDATES:
         search = re.compile(pattern).search
         if not all(matches := [search(path.replace("\\", "/")) for path in table["path"]]):
@@ -68,7 +64,7 @@ def _best_pattern(table: pd.DataFrame) -> tuple[str, list[str]] | None:
         shares = names.value_counts(normalize=True)
         says_label = (names.groupby(table["label"]).nunique() == 1).all()
         if 1 < len(shares) <= len(table) / LEAST_CLIPS and not says_label:
-            chance, agreed = shares.pow(2).sum(), (names.to_numpy() == names.to_numpy()[nearest]).mean()
+            chance, agreed = shares.pow(2).sum(), (names.to_numpy() == names.to_numpy()[closest]).mean()
             found.append(((agreed - chance) / (1 - chance), pattern, sorted(shares.index)))
     best = max((agreement for agreement, *_ in found), default=0)
     good = [

@@ -11,7 +11,7 @@ from torch import Tensor
 from ser.augmentation import Distortion
 from ser.data.extraction import Extractor
 from ser.data.links import linked
-from ser.data.voices import estimate_voices, has_no_speakers
+from ser.data.voices import INNER_GROUPS, estimate_voices, has_no_speakers
 from ser.features.waveform import Waveform
 from ser.frames import Frames, Value, concatenate
 from ser.parts import Classes, Feature, Inputs, TrainingRows
@@ -53,7 +53,8 @@ class FeatureStore:
     def training(self, positions: np.ndarray) -> tuple[dict[str, Inputs], TrainingRows]:
         """All that a fit is handed: these clips, with their copies."""
         clips, versions = self.table.iloc[positions], len(self.versions)
-        units = estimate_voices(clips) if has_no_speakers(clips) else linked(clips, also=["speaker"])
+        is_unnamed = has_no_speakers(clips) and clips["timbre"].notna().all()
+        units = estimate_voices(clips, INNER_GROUPS) if is_unnamed else linked(clips, also=["speaker"])
         units = units if units.max() > 0 else linked(clips)
         rows = torch.from_numpy((len(self.table) * np.arange(versions)[:, None] + positions).ravel())
         return {name: each[rows] for name, each in self.inputs.items()}, TrainingRows(

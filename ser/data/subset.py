@@ -15,6 +15,7 @@ from ser.data.locating import composed
 from ser.data.measurement import Listener, measure
 from ser.data.messages import setting
 from ser.data.table import BLANKS, Clips, Source, counts, plain_number
+from ser.data.voices import may_need_voices
 from ser.errors import UserError, unknown
 from ser.parts.description import digest
 from ser.support.settings import Configured, Count, NonNegative, Positive, Seed
@@ -86,7 +87,8 @@ class Subset(Configured):
         notes = list(clips.notes)
         read = partial(measure, shortest=self.shortest, longest=self.longest, stops=self.on_bad == "stop")
         # A sample is known only once all clips are read, and may be a small part of them.
-        table, bad = read(clips.table, listen=None if self.sample else listen)
+        unnamed = not listen and may_need_voices(clips.table)
+        table, bad = read(clips.table, listen=None if self.sample else listen, wants_timbre=unnamed)
         bad = clips.bad | bad
         self._refuse_bad(Clips(table, bad=bad))
         within = table["seconds"].between(self.shortest, self.longest)
@@ -95,6 +97,10 @@ class Subset(Configured):
         table = self._sampled(table[within])
         if listen and self.sample:
             table, _ = read(table, listen=listen)
+        elif (
+            not (listen or unnamed) and len(table) and may_need_voices(table)
+        ):  # too few of a speaker are left
+            table, _ = read(table, wants_timbre=True)
         if self.target == "gender":
             if (table["gender"] == "").any():
                 raise UserError("data.target=gender needs every clip's gender, as female or male.")

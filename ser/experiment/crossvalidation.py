@@ -100,8 +100,9 @@ def cross_validate(
         if not can_share or len(folds) == 1 or store.size_in_bytes > LARGE_BYTES:
             yield from zip(pending, map(fit, pending), strict=True)
         elif stacks_folds(job.device):
-            for first in range(0, len(pending), MOST_STACKED):
-                yield from in_lockstep(fit, pending[first : first + MOST_STACKED], _train_together)
+            size = _most_stacked(store)
+            for first in range(0, len(pending), size):
+                yield from in_lockstep(fit, pending[first : first + size], _train_together)
         else:
             at_once = even_workers(len(pending), MOST_FOLDS_AT_ONCE)
             with closing(side_by_side(fit, pending, at_once, called_off.set)) as done:
@@ -118,6 +119,14 @@ def cross_validate(
 
 def stacks_folds(device: torch.device) -> bool:
     return device.type != "cpu"
+
+
+def _most_stacked(store: FeatureStore) -> int:
+    """Each waiting fold holds its features, before and after its stages, and the stack holds them again."""
+    if store.device.type != "cuda":
+        return MOST_STACKED
+    free, _ = torch.cuda.mem_get_info(store.device)
+    return max(1, min(MOST_STACKED, free // max(1, 4 * store.size_in_bytes)))
 
 
 def _train_together(plans: list[Any]) -> None:

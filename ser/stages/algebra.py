@@ -37,6 +37,7 @@ def add_products(total: Tensor, rows: Tensor) -> None:
 def ridge(gram: Tensor, shrinkage: Tensor | float, targets: Tensor) -> Tensor:
     """(gram + shrinkage · I)⁻¹ · targets. It reads the lower triangle of `gram`, and overwrites it."""
     gram.diagonal().add_(shrinkage)
-    upper = torch.linalg.cholesky(gram.mT, upper=True, out=gram.mT)  # LAPACK's own order, so without a copy
+    # Transposed, it is in LAPACK's own order, which spares a copy of gigabytes.
+    upper = torch.linalg.cholesky(gram.mT, upper=True, out=gram.mT if gram.is_cpu else None)
     halfway = torch.linalg.solve_triangular(upper.mT, targets, upper=False)
     return torch.linalg.solve_triangular(upper, halfway, upper=True)

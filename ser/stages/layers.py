@@ -1,11 +1,15 @@
 """Which of an encoder's layers carry the labels, judged inside the training fold."""
 
+from functools import partial
+from operator import itemgetter
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ser.errors import UserError
 from ser.parts import Inputs, Stage, TrainingRows, in_batches
+from ser.parts.inputs import HELD_BYTES
 from ser.parts.rows import InnerFolds
 from ser.stages.algebra import add_products, ridge
 from ser.stages.scaling import Standardise
@@ -33,7 +37,7 @@ class ChooseLayers(Stage, kind="choose_layers"):
         if self.count >= layers:
             return
         originals = rows.families[:, 0]  # distorted copies would multiply the cost
-        inputs, own = inputs[originals], rows.select(originals)
+        inputs, own = inputs[originals].held_if_small(), rows.select(originals)
         try:
             folds = own.inner_folds(self.folds)
         except UserError:
@@ -42,15 +46,23 @@ class ChooseLayers(Stage, kind="choose_layers"):
         scale.fit(inputs, own)
         error = _error_by_clips if len(inputs) <= width else _error_by_inputs
         errors = []
-        for layer in range(layers):
-            one = inputs.map(lambda maps, at=layer: (maps[:, at] - scale.mean[at]) / scale.deviation[at])  # type: ignore[misc]
-            errors.append(error(one, own, folds, self.penalty))
+        at_once = max(1, layers * HELD_BYTES // inputs.size_in_bytes)  # each group costs a pass over the disk
+        for group in torch.arange(layers, device=inputs.device).split(at_once):
+            scaled = inputs.map(partial(_standardised, scale, group))
+            errors += [
+                error(scaled.map(itemgetter((slice(None), at))), own, folds, self.penalty)
+                for at in range(len(group))
+            ]
         self.keep(chosen=torch.stack(errors).argsort(stable=True)[: self.count].sort().values)
         rows.context.chosen["layers"] = (self.chosen + 1).tolist()
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(clips, layers, width) -> (clips, count · width)."""
         return inputs[:, self.chosen].flatten(1)
+
+
+def _standardised(scale: Standardise, layers: Tensor, maps: Tensor) -> Tensor:
+    return (maps[:, layers] - scale.mean[layers]) / scale.deviation[layers]
 
 
 def _problem(values: Tensor, clips: Tensor, rows: TrainingRows) -> tuple[Tensor, Tensor]:

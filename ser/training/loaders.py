@@ -1,10 +1,12 @@
 """A fit's inputs as a LightningDataModule: shuffled batches, read ahead where they come from files."""
 
 import math
+import shutil
 import sys
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
@@ -19,6 +21,7 @@ from ser.support.ranks import Ranks
 POOL = 8  # batches whose clips are sorted by length together: more would pad less, and shuffle less
 FEW_BATCHES = 10
 MOST_WORKERS = 8
+SHARED, WORKER_BYTES = Path("/dev/shm"), 2**26  # batches pass through it, and a container has little
 CPU = torch.device("cpu")
 
 
@@ -108,7 +111,8 @@ def loader(examples: Any, batches: Any, workers: int | None = 0) -> DataLoader:
     if workers is None:
         # A fork is cheap, but safe only on Linux, and not beside other folds' threads.
         can_fork = sys.platform == "linux" and threading.current_thread() is threading.main_thread()
-        workers = min(MOST_WORKERS, max(1, torch.get_num_threads() // 2)) * can_fork
+        room = shutil.disk_usage(SHARED).free // WORKER_BYTES if can_fork and SHARED.is_dir() else 0
+        workers = min(MOST_WORKERS, max(1, torch.get_num_threads() // 2), room)
     return DataLoader(
         examples,
         batch_size=None,

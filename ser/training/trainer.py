@@ -1,6 +1,7 @@
 """The one Trainer set-up that fits every network."""
 
 import copy
+import gc
 import logging
 import os
 import signal
@@ -28,6 +29,8 @@ from ser.training.checkpoints import OURS, Resumption
 from ser.training.classifier import Classifier, FusedClassifier, Training
 from ser.training.plan import Loss, MakeOptimiser, Plan, Steps, cross_entropy
 from ser.training.stack import Stack, stacking_key
+
+LARGE_BYTES = 2**25
 
 
 def train(
@@ -107,11 +110,12 @@ def _train_stacked(plans: Sequence[Plan]) -> None:
         stack: Stack | None = Stack(plans)
         _fit(stack, plans)  # type: ignore[arg-type]
     except torch.OutOfMemoryError:
-        stack = None  # its memory is free only outside this block
+        stack = None
     if stack is not None:
         for plan, curve in zip(plans, stack.curves(), strict=True):
             plan.context.curves[plan.name] = curve
         return
+    gc.collect()  # the failed step's tensors
     for generator, state in before:
         generator.set_state(state)
     _train_stacked(plans[: len(plans) // 2])
@@ -120,6 +124,8 @@ def _train_stacked(plans: Sequence[Plan]) -> None:
 
 def _fit(module: Training, plans: Sequence[Plan]) -> None:
     _quieten_lightning()
+    if sum(each.inputs.size_in_bytes for each in plans if each.inputs.seconds is None) > LARGE_BYTES:
+        gc.collect()  # earlier Trainers and their inputs refer to each other, and full collections are rare
     plan, device = plans[0], plans[0].inputs.device
     context, ranks = plan.context, plan.ranks
     # A fit may train several networks of one name, but always in the same order.

@@ -11,7 +11,7 @@ import pytest
 import torch
 from support import extracted
 
-from ser.audio.recording import Recording
+from ser.audio.recording import Recording, Sound
 from ser.data import remembered
 from ser.data.extraction import Extractor
 from ser.data.folder import Folder
@@ -143,3 +143,13 @@ def test_a_batch_that_is_too_large_for_the_memory_is_halved(clips, tmp_path):
     feature.most = 0
     with pytest.raises(UserError, match="trainer=cpu"):
         extractor._halving("own", waves)
+
+
+def test_a_remembered_digest_that_proves_wrong_is_forgotten(clips, tmp_path, monkeypatch):
+    monkeypatch.setattr(remembered, "SETTLED_NANOSECONDS", 0)
+    table_of(clips)
+    read = Recording.read  # as with another decoder
+    monkeypatch.setattr(Recording, "read", lambda clip: Sound(read(clip).samples[1:], 16_000))
+    with pytest.raises(UserError, match="Start it again"):
+        computed(Entropies(), clips, tmp_path)
+    assert computed(Entropies(), clips, tmp_path)[1] > 0

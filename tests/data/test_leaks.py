@@ -84,3 +84,11 @@ def test_the_check_reads_those_measures_and_names_an_untrained_label(voices, tmp
     out = ser_command("check", write_manifest(tmp_path / "clips.csv", table)).succeeded().out
     assert "The level gives the label away" in out and "The length" not in out
     assert "The label sadness has no training clips, so 16 test clips" in out
+
+
+def test_speakers_are_estimated_when_a_sample_leaves_them_one_clip_each(voices, tmp_path):
+    manifest = write_manifest(
+        tmp_path / "clips.csv", voices.assign(speaker=[f"s{n % 32}" for n in range(64)])
+    )
+    out = ser_command("check", manifest, "data.sample={anger:8,happiness:8}").succeeded().out
+    assert "name clips, not people" in out

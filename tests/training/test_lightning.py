@@ -1,8 +1,10 @@
 """What a network on waveforms, or a user's own, gets from Lightning and its loaders."""
 
+import gc
 import os
 import subprocess
 import sys
+import weakref
 from functools import partial
 from typing import ClassVar
 
@@ -13,7 +15,7 @@ from support import QUICK, ROOT, SIMPLE, ser_command, stored, train_on, training
 from torch import nn
 
 from ser.parts import Inputs
-from ser.training import train
+from ser.training import train, trainer
 from ser.training.loaders import Shuffled
 
 
@@ -36,7 +38,7 @@ def test_batches_hold_clips_of_similar_length_and_each_clip_once():
     assert max(seconds[batch].max() - seconds[batch].min() for batch in first) < 0.25
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has workers by default")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 def test_workers_read_the_waveforms_and_change_nothing(tmp_path):
     waves = stored([torch.full((20 + number,), number % 2 - 0.5) for number in range(12)]).inputs
 
@@ -63,7 +65,7 @@ def test_workers_read_the_waveforms_and_change_nothing(tmp_path):
 
     alone = weights(workers=0)
     assert len(list(tmp_path.iterdir())) == 1
-    assert torch.equal(weights(), alone) and len(list(tmp_path.iterdir())) > 1
+    assert torch.equal(weights(workers=1), alone) and len(list(tmp_path.iterdir())) > 1
 
 
 def test_accumulated_batches_equal_a_larger_one():
@@ -111,3 +113,16 @@ def test_a_method_without_a_network_imports_neither_lightning_nor_transformers(t
     command = [sys.executable, "-c", script, "train", *SIMPLE, "data.takes=2", f"output_dir={tmp_path}"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == 0 and "Device: CPU" in done.stderr, done.stderr
+
+
+def test_large_inputs_of_finished_trainings_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(trainer, "LARGE_BYTES", 0)
+    rows, held = training_rows(torch.arange(8) % 2, ("a", "b")), []
+    gc.disable()
+    try:
+        for _ in range(2):
+            held.append(weakref.ref(inputs := torch.ones(8, 4)))
+            train("own", nn.Linear(4, 2), inputs, rows, epochs=1, batch_size=4, optimiser=torch.optim.Adam)
+        assert held[0]() is None
+    finally:
+        gc.enable()
