@@ -14,10 +14,11 @@ from ser.errors import BadAudio
 __all__ = ["BLOCK_FRAMES", "Block", "decode"]
 
 
-def decode(path: Path, start: float = 0) -> Iterator[Block]:
+def decode(path: Path, start: float = 0, end: float | None = None) -> Iterator[Block]:
     """The file's blocks, from `start` seconds or a little before, all with the same rate and channels.
 
-    A truncated file gives what it holds, and then the error.
+    A block may stop soon after `end`, for a reader that goes no further. A truncated file gives what it
+    holds, and then the error.
     """
     try:
         with path.open("rb") as file:
@@ -27,7 +28,7 @@ def decode(path: Path, start: float = 0) -> Iterator[Block]:
     if fault := why_only_a_pointer(path, head) if head else "is empty":
         raise BadAudio(fault)
     try:
-        yield from _blocks(path, start, found)
+        yield from _blocks(path, start, end, found)
     except BadAudio:
         if not found.truncated:
             raise
@@ -35,11 +36,11 @@ def decode(path: Path, start: float = 0) -> Iterator[Block]:
         raise BadAudio("is truncated")
 
 
-def _blocks(path: Path, start: float, found: Framing) -> Iterator[Block]:
+def _blocks(path: Path, start: float, end: float | None, found: Framing) -> Iterator[Block]:
     done, form = 0, None
     if found.plain and (sound := _open_plainly(path)):
         with sound:
-            for block, rate, position in _with_libsndfile(sound, start):
+            for block, rate, position in _with_libsndfile(sound, start, end):
                 yield block, rate, position
                 done, form = position + len(block), (rate, sound.channels)
                 start = done / rate
@@ -66,13 +67,15 @@ def _open_plainly(path: Path) -> soundfile.SoundFile | None:
     return None
 
 
-def _with_libsndfile(sound: soundfile.SoundFile, start: float) -> Iterator[Block]:
+def _with_libsndfile(sound: soundfile.SoundFile, start: float, end: float | None) -> Iterator[Block]:
     """As far as it gets."""
     try:
         first = min(int(start * sound.samplerate), sound.frames)
+        wanted = sound.frames if end is None else min(int(end * sound.samplerate) + 2, sound.frames)
         position = sound.seek(first) if first and sound.seekable() else 0
         while position < sound.frames:
-            block = sound.read(min(BLOCK_FRAMES, sound.frames - position), dtype="float32", always_2d=True)
+            stop = wanted if position < wanted else sound.frames
+            block = sound.read(min(BLOCK_FRAMES, stop - position), dtype="float32", always_2d=True)
             if len(block) == 0:
                 return
             yield block, sound.samplerate, position

@@ -95,7 +95,11 @@ class Recording:
     def _blocks(self) -> Iterator[tuple[np.ndarray, int]]:
         """The wanted (frames, channels), and their rate."""
         start = self.start or 0
-        blocks = decode(self.source, start) if isinstance(self.source, Path) else _from_array(*self.source)
+        blocks = (
+            decode(self.source, start, self.end)
+            if isinstance(self.source, Path)
+            else _from_array(*self.source)
+        )
         reached, found = 0.0, False
         for block, rate, position in blocks:
             if not LOWEST_RATE <= rate <= HIGHEST_RATE:
