@@ -1,53 +1,48 @@
 """`best` from files to labels, beside other ways to run its encoder: `python benchmarks/encoder.py MODEL`.
 
-MODEL is a run's model of method=best. All run on the same files and threads, with their weights loaded.
+MODEL is a run's model of method=best. All run on the same files, with their weights loaded, and are timed by
+the CPU time of one core.
 """
 
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import torch
 import transformers
-from harness import corpus_files, peer_python, processor, run_peer
+from harness import corpus_files, peer_python, processor, run_peer, use_one_core
 from torch.nn.functional import gelu
 
 import ser
 from ser.features.encoder import PretrainedEncoder
-from ser.support.threads import side_by_side
 
-FILES, ROUNDS = 30, 2
+FILES = 12
 CTRANSLATE2 = """
 import sys, time, numpy, ctranslate2
-from concurrent.futures import ThreadPoolExecutor
-folder, threads = sys.argv[1], int(sys.argv[2])
-model = ctranslate2.models.Whisper(f"{folder}/model", compute_type="int8",
-                                   inter_threads=threads, intra_threads=1)
-clips = [ctranslate2.StorageView.from_array(each) for each in numpy.load(f"{folder}/clips.npz").values()]
-times = []
-for _ in range(int(sys.argv[3])):
-    start = time.perf_counter()
-    list(ThreadPoolExecutor(threads).map(model.encode, clips))
-    times.append(time.perf_counter() - start)
-print(min(times))
+model = ctranslate2.models.Whisper(f"{sys.argv[1]}/model", compute_type="int8", intra_threads=1)
+arrays = list(numpy.load(f"{sys.argv[1]}/clips.npz").values())
+clips = list(map(ctranslate2.StorageView.from_array, arrays))
+model.encode(clips[0])
+start = time.process_time()
+list(map(model.encode, clips))
+print(time.process_time() - start)
 """
 
 
-def seconds_of(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def seconds_of(work: Callable[[Path], object], files: list[Path]) -> float:
+    work(files[0])
+    start = time.process_time()
+    list(map(work, files))
+    return time.process_time() - start
 
 
 def peers(files: list[Path], name: str, revision: str, depth: int) -> dict[str, float]:
-    """Each on a clip's own length, with a clip on each thread."""
+    """Each on a clip's own length."""
     extractor = transformers.WhisperFeatureExtractor.from_pretrained(name, revision=revision)
     encoder = transformers.WhisperModel.from_pretrained(name, revision=revision, dtype="float32").encoder
 
@@ -64,9 +59,7 @@ def peers(files: list[Path], name: str, revision: str, depth: int) -> dict[str, 
             states = layer(states, None)
 
     found = {
-        f"transformers, float32, {layers} layers": seconds_of(
-            lambda layers=layers: list(side_by_side(lambda path: encode(path, layers), files))
-        )
+        f"transformers, float32, {layers} layers": seconds_of(partial(encode, layers=layers), files)
         for layers in (len(encoder.layers), depth)
     }
     python = peer_python("ctranslate2", ["ctranslate2", "numpy"])
@@ -77,18 +70,18 @@ def peers(files: list[Path], name: str, revision: str, depth: int) -> dict[str, 
         from ctranslate2.converters import TransformersConverter
 
         TransformersConverter(name, revision=revision).convert(f"{folder}/model", quantization="int8")
-        seconds = run_peer(python, CTRANSLATE2, folder, torch.get_num_threads(), ROUNDS)
+        seconds = run_peer(python, CTRANSLATE2, folder)
     return found | {f"CTranslate2, int8, {len(encoder.layers)} layers, from spectrograms": seconds}
 
 
 def main() -> None:
+    use_one_core()
     transformers.logging.disable_progress_bar()
     files = (files := corpus_files())[:: len(files) // FILES][:FILES]
     audio, model = sum(soundfile.info(file).duration for file in files), ser.load(sys.argv[1])
     (feature,) = (each for each in model.pipeline.modules() if isinstance(each, PretrainedEncoder))
-    print(f"{processor()}, {torch.get_num_threads()} threads; {FILES} Berlin files, {audio:.0f} s")
-    model.predict(files[0])  # loads the weights
-    ours = seconds_of(lambda: model.predict(files))
+    print(f"{processor()}, one core; {FILES} Berlin files, {audio:.0f} s")
+    ours = seconds_of(model.predict, files)
     print(f"ser, {feature.precision_on(model.device)}: {audio / ours:.2f} times real time", flush=True)
     for name, seconds in peers(
         files, feature.checkpoint.name, feature.checkpoint.revision, feature.layers[-1]

@@ -7,6 +7,7 @@ from ser.data.links import linked
 
 FEWEST_GROUPS, MOST_GROUPS = 5, 100
 NEIGHBOURS, MOST_PARTED = 3, 0.12  # share of the clips' nearest ones that may lie in other groups
+PLAIN_PARTED, PLAIN_GAP = 0.02, 1.2  # groups that stand so clearly apart are voices, and stay whole
 LEAST_MIXED = 0.25  # share of them that have another label, where voices span the labels
 MOST_OF_A_LABEL, LABEL_REMOVED = 0.5, 0.5
 INNER_GROUPS = 24  # so that each inner fold can have all labels, without which its offsets would mislead
@@ -63,7 +64,9 @@ def _clusters(points: np.ndarray, sample: np.ndarray, fewest: int) -> np.ndarray
     own = fcluster(tree, fewest, "maxclust") - 1
     for count in range(fewest + 1, MOST_GROUPS + 1):
         finer = fcluster(tree, count, "maxclust") - 1
-        if (finer[near] != finer[:, None]).mean() > MOST_PARTED:
+        heights = tree[1 - count :, 2]  # from the merge that this step would undo
+        is_plain = (own[near] != own[:, None]).mean() < PLAIN_PARTED and heights[1] > PLAIN_GAP * heights[0]
+        if is_plain or (finer[near] != finer[:, None]).mean() > MOST_PARTED:
             break
         own = finer
     groups = vq(points, pd.DataFrame(points[sample]).groupby(own).mean().to_numpy())[0]

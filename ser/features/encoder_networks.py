@@ -74,7 +74,8 @@ class Whisper(Network):
 
         super().__init__(config, depth)
         own = transformers.WhisperConfig.from_dict(
-            {**config, "encoder_layers": depth}, attn_implementation="sdpa"
+            {**config, **dict.fromkeys(("encoder_layers", "num_hidden_layers"), depth)},
+            attn_implementation="sdpa",
         )
         with torch.device("meta"):
             self.model = WhisperEncoder(own)

@@ -104,7 +104,7 @@ class Dashboard(Configured):
         )
         return wandb.init(
             mode=mode,
-            dir=self.folder,
+            dir=self.folder.resolve(),  # its service may be another process's, in another working folder
             name=name,
             # Nested, because `wandb agent` claims top-level names such as `method` for its own values.
             config={"settings": dict(config)},

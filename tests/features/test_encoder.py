@@ -126,6 +126,11 @@ def test_chosen_layers_are_those_of_the_whole_and_no_more_are_loaded(either):
     assert len(some.network(CPU).layers) == 2
 
 
+def test_a_second_name_for_the_depth_loads_no_more_layers(copied):
+    edit_config(copied, num_hidden_layers=3)  # as Whisper's own checkpoints have
+    assert len(PretrainedEncoder(str(copied), layers=[2]).network(CPU).layers) == 2
+
+
 def test_batch_padding_gain_and_silent_ends_change_nothing(either):
     feature, waves = PretrainedEncoder(either, precision="float32"), [noise(0.7), noise(1.3, seed=1)]
     together = feature(pad_sequence(waves, batch_first=True, padding_value=0.7), list(map(len, waves)))
