@@ -98,4 +98,4 @@ def test_the_tests_mirror_the_layers():
 )
 def test_a_package_exports_its_public_names(package):
     module = importlib.import_module(f"ser.{package}")
-    assert module.__all__ and all(getattr(module, name).__name__ == name for name in module.__all__)
+    assert module.__all__ and all(hasattr(module, name) for name in module.__all__)

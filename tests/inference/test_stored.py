@@ -30,4 +30,4 @@ def test_a_stored_model_predicts_as_it_did(path, monkeypatch):
 def test_stored_results_of_every_version_are_compared():
     runs = sorted(STORED.glob("v*/run"))
     out = ser_command("compare", *runs, "--no-report").succeeded().out
-    assert len(runs) == RESULTS_VERSION and "(ser 0.2.0)" in out and "(ser 0.3.0)" in out
+    assert len(runs) == RESULTS_VERSION and "(ser 0.1.0)" in out and "(ser 0.3.0)" in out
