@@ -61,7 +61,6 @@ def _lead(
         try:
             say(f"Device: {describe_device(job.device)}")
             job.dashboard.start(folder.path, name, job.settings)
-            import_torchmetrics()
             results = _train(job, table, split, folder, record)
         finally:
             job.dashboard.finish(failed=results is None)
@@ -72,14 +71,15 @@ def _cross_validate(
     job: Job, table: pd.DataFrame, split: Split, folder: RunFolder
 ) -> tuple[FeatureStore, Fold, dict[str, "FoldResult"], Pipeline]:
     """The store, the fold of the model to save, each fold's result, and that model."""
-    # Late, so that a refusal or a finished run does not wait for torchmetrics.
-    from ser.experiment.crossvalidation import cross_validate
-
     augment = {name: job.distortions[name] for name in job.method.augment}
     conditions = {name: job.distortions[name] for name in (job.test_distortion, *job.robustness) if name}
     tested = np.unique(np.concatenate([fold.test for fold in split.folds]))
-    with importing(*["ser.training"] * job.method.has_network):
+    if job.method.may_import_transformers:
+        import_torchmetrics()
+    with importing("ser.reports.report", *["ser.training"] * job.method.has_network):
         store = FeatureStore(table, job.method.features, job.device, augment, conditions, tested)
+    from ser.experiment.crossvalidation import cross_validate  # late: it needs torchmetrics
+
     # With one split the scored model is the saved one. Otherwise it is refitted on all clips.
     folds = split.folds + [Fold("all clips", np.arange(len(table)), np.arange(0))] * (len(split.folds) > 1)
     return store, folds[-1], *cross_validate(job, store, folds, folder)
@@ -88,6 +88,7 @@ def _cross_validate(
 def _train(
     job: Job, table: pd.DataFrame, split: Split, folder: RunFolder, record: dict[str, Any]
 ) -> dict[str, Any]:
+    store, final, fitted, pipeline = _cross_validate(job, table, split, folder)
     from ser.evaluation.calibration import fit_temperature
     from ser.evaluation.metrics import score_heads
     from ser.evaluation.predictions import as_csv, prediction_table
@@ -95,7 +96,6 @@ def _train(
     from ser.reports.finished import FinishedRun
     from ser.reports.report import render
 
-    store, final, fitted, pipeline = _cross_validate(job, table, split, folder)
     predictions = pd.concat(
         pd.concat(
             prediction_table(

@@ -1,14 +1,18 @@
-"""A padded 5 × 5 convolution of one channel, then a max-pool. Each lane of a vector is a filter."""
+"""A padded 5 × 5 convolution of one channel, then a max-pool.
 
-from typing import Any, NamedTuple
+Going forward, each lane of a vector is a filter. The gradient visits only the pools' winners, with a tap
+in each lane.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ser.kernels.alignment import aligned
 from ser.kernels.compiling import inlined, routine
-from ser.kernels.pooling import empty_pool, pool
+from ser.kernels.pooling import empty_pool, pool, pool_corners, winner
 from ser.kernels.products import add_scaled, copy
-from ser.kernels.vectors import LANES, choose, load, store, zeros
+from ser.kernels.vectors import LANES, load, store, window, zeros
 
 SIZE, EDGE = 5, 2
 
@@ -17,10 +21,11 @@ class Layer(NamedTuple):
     """Each `of_` array is a gradient."""
 
     weight: np.ndarray  # (5, 5, filters), a view of the parameter
-    of_weight: np.ndarray
-    filters: np.ndarray  # both again, contiguous
-    of_filters: np.ndarray
-    padded: np.ndarray  # (clips, height + 4, width + 4)
+    of_weight: np.ndarray  # (filters, 5, 5)
+    filters: np.ndarray  # the weight again, contiguous
+    of_filters: np.ndarray  # (filters, 5, LANES), of which 5 lanes count
+    padded: np.ndarray  # (clips, height + 4, width + 4), and a clip more for the last window to run into
+    corners: np.ndarray  # (cells,): where each pool starts in a padded clip
     pooled: np.ndarray  # (clips, rows, columns, filters)
     of_pooled: np.ndarray
     winners: np.ndarray
@@ -32,10 +37,11 @@ def layer(shape: tuple[int, ...], weight: np.ndarray, of_weight: np.ndarray) -> 
     pooled, of_pooled, winners = empty_pool(clips, height, width, count)
     return Layer(
         weight=weight[:, 0].transpose(1, 2, 0),
-        of_weight=of_weight[:, 0].transpose(1, 2, 0),
+        of_weight=of_weight[:, 0],
         filters=aligned((SIZE, SIZE, count)),
-        of_filters=aligned((SIZE, SIZE, count)),
-        padded=np.zeros((clips, height + 2 * EDGE, width + 2 * EDGE), np.float32),
+        of_filters=aligned((count, SIZE, LANES)),
+        padded=np.zeros((clips + 1, height + 2 * EDGE, width + 2 * EDGE), np.float32),
+        corners=pool_corners(height, width, width + 2 * EDGE),
         pooled=pooled,
         of_pooled=of_pooled,
         winners=winners,
@@ -60,7 +66,7 @@ def _pool_cell(
 @routine
 def forward(layer: Layer, maps: np.ndarray, chosen: np.ndarray) -> None:
     """Fill `pooled` from the `chosen` clips of `maps` (clips, height, width)."""
-    weight, _, filters, _, padded, pooled, _, winners = layer
+    weight, _, filters, _, padded, _, pooled, _, winners = layer
     copy(weight, filters)
     for clip in range(len(chosen)):
         copy(maps[chosen[clip]], padded[clip, EDGE:-EDGE, EDGE:-EDGE])
@@ -70,39 +76,22 @@ def forward(layer: Layer, maps: np.ndarray, chosen: np.ndarray) -> None:
             _pool_cell(padded[clip, 2 * row :, 2 * column :], filters, group, pooled[cell], winners[cell])
 
 
-@inlined
-def _winning_row(patch: np.ndarray, is_lower: int, is_right: int) -> Any:
-    """For each filter, the five inputs that a row of its taps met where it won."""
-    a = choose(is_lower, patch[1, 0], patch[0, 0])
-    b = choose(is_lower, patch[1, 1], patch[0, 1])
-    c = choose(is_lower, patch[1, 2], patch[0, 2])
-    d = choose(is_lower, patch[1, 3], patch[0, 3])
-    e = choose(is_lower, patch[1, 4], patch[0, 4])
-    f = choose(is_lower, patch[1, 5], patch[0, 5])
-    return (
-        choose(is_right, b, a),
-        choose(is_right, c, b),
-        choose(is_right, d, c),
-        choose(is_right, e, d),
-        choose(is_right, f, e),
-    )
-
-
 @routine
 def backward(layer: Layer, clips: int) -> None:
     """Fill `of_weight` from `of_pooled`."""
-    _, of_weight, _, total, maps, _, gradient, winners = layer
-    _, rows, columns, count = gradient.shape
+    _, of_weight, _, total, padded, starts, _, of_pooled, winners = layer
+    cells, stride = (len(winners), len(starts), -1), padded.shape[2]
+    won, gradient = winners.reshape(cells), of_pooled.reshape(cells)
     total.fill(0)
-    for clip, group, y in np.ndindex(clips, count // LANES, SIZE):
-        a = b = c = d = e = zeros(total)
-        for row in range(rows):
-            for column in range(columns):
-                won, arriving = winners[clip, row, column], load(gradient[clip, row, column], group)
-                patch = maps[clip, 2 * row + y :, 2 * column :]
-                met = _winning_row(patch, won[0] >> group * LANES, won[1] >> group * LANES)
-                a, b, c = a + arriving * met[0], b + arriving * met[1], c + arriving * met[2]
-                d, e = d + arriving * met[3], e + arriving * met[4]
-        for x, taps in enumerate((a, b, c, d, e)):
-            store(total[y, x], group, load(total[y, x], group) + taps)
-    copy(total, of_weight)
+    for clip, each in np.ndindex(clips, len(total)):
+        plane, sums = padded[clip], total[each]
+        a, b, c = window(sums, 0), window(sums, LANES), window(sums, 2 * LANES)
+        d, e = window(sums, 3 * LANES), window(sums, 4 * LANES)
+        for cell in range(len(starts)):
+            at, factor = starts[cell] + winner(won[clip, cell], each, stride), gradient[clip, cell, each]
+            a, b = a + window(plane, at) * factor, b + window(plane, at + stride) * factor
+            c, d = c + window(plane, at + 2 * stride) * factor, d + window(plane, at + 3 * stride) * factor
+            e = e + window(plane, at + 4 * stride) * factor
+        for y, taps in enumerate((a, b, c, d, e)):
+            store(sums, y, taps)
+    copy(total[:, :, :SIZE], of_weight)

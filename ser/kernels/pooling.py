@@ -32,3 +32,14 @@ def pool(upper: Any, lower: Any, group: int, pooled: np.ndarray, winners: np.nda
     store(pooled, group, maximum(upper_best, lower_best))
     winners[0] = is_lower << group * LANES | (winners[0] if group else 0)
     winners[1] = is_right << group * LANES | (winners[1] if group else 0)
+
+
+def pool_corners(height: int, width: int, stride: int) -> np.ndarray:
+    """(cells,): where each pool starts in a plane whose rows are `stride` apart."""
+    return 2 * (stride * np.arange(height // 2)[:, None] + np.arange(width // 2)).ravel()
+
+
+@inlined
+def winner(winners: np.ndarray, each: int, stride: int) -> int:
+    """How far from its pool's corner the maximum of the filter `each` lies."""
+    return (winners[0] >> each & 1) * stride + (winners[1] >> each & 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ser.kernels.alignment import aligned, aligned_zeros
 from ser.kernels.compiling import inlined, routine
-from ser.kernels.pooling import empty_pool, pool
+from ser.kernels.pooling import empty_pool, pool, pool_corners, winner
 from ser.kernels.products import ROWS, copy, multiply
 from ser.kernels.vectors import LANES, load, lowest_bit, store, zeros
 
@@ -44,8 +44,8 @@ class Layer(NamedTuple):
 def layer(of_maps: np.ndarray, weight: np.ndarray, of_weight: np.ndarray) -> Layer:
     """It fills `of_maps` (clips, height, width, channels), and has `weight` (filters, channels, 3, 3)."""
     (clips, height, width, channels), count = of_maps.shape, len(weight)
-    corners = 2 * ((width + 2) * np.arange(height // 2)[:, None] + np.arange(width // 2)).ravel()
-    groups, cells = channels // LANES, len(corners) + -len(corners) % ROWS
+    starts = pool_corners(height, width, width + 2)
+    groups, cells = channels // LANES, len(starts) + -len(starts) % ROWS
     pooled, of_pooled, winners = empty_pool(clips, height, width, count)
 
     def by_group(filters: np.ndarray) -> np.ndarray:
@@ -62,7 +62,7 @@ def layer(of_maps: np.ndarray, weight: np.ndarray, of_weight: np.ndarray) -> Lay
         winners=winners,
         plane=aligned_zeros((height + 2, width + 2, LANES)),
         of_plane=aligned((height + 2, width + 2, LANES)),
-        corners=corners,
+        corners=starts,
         by_tap=aligned((SIZE, SIZE, channels, count)),
         by_group=aligned((groups, count, SIZE, SIZE, LANES)),
         of_groups=aligned((groups, count, SIZE, SIZE, LANES)),
@@ -190,7 +190,7 @@ def _weight_gradient(
         for each in range(gradient.shape[2]):
             sums = _no_sums(plane)
             for cell in range(len(corners)):
-                at = corners[cell] + (stride if won[cell, 0] >> each & 1 else 0) + (won[cell, 1] >> each & 1)
+                at = corners[cell] + winner(won[cell], each, stride)
                 sums = _add_patch(sums, arriving[cell, each], plane, at, stride)
             _accumulate(sums, total[group, each], 0, SIZE)
 

@@ -17,6 +17,7 @@ X86 = platform.machine().lower() in ("x86_64", "amd64")
 _CHOSEN = vars(config)["CPU_FEATURES"]  # None, unless numba was told to compile for another processor
 _FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
 LANES = 16 if "+avx512f" in _FEATURES else 8  # float32 numbers in a vector
+WINDOW = 8  # float32 numbers that are read from any place: more would mostly span two cache lines
 WORDS = 8  # 64-bit integers in a vector
 _INT = ir.IntType(32)
 intrinsic: Any = extending.intrinsic  # whose annotations forget that callers pass no typing context
@@ -65,6 +66,19 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 def load(_: Any, array: Any, index: Any) -> Any:
     """The `index`th vector of a contiguous array, whatever its shape."""
     return Vector(array.dtype)(array, index), lambda *call: call[1].load(_address(*call), align=4)
+
+
+@intrinsic
+def window(_: Any, array: Any, at: Any) -> Any:
+    """`WINDOW` numbers of a contiguous float32 array, from its `at`th."""
+    vector = Vector(types.float32, WINDOW)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        first = builder.gep(data, arguments[1:])
+        return builder.load(builder.bitcast(first, context.get_value_type(vector).as_pointer()), align=4)
+
+    return vector(array, types.intp), generate
 
 
 @intrinsic
@@ -123,20 +137,6 @@ def bits_above(_: Any, left: Any, right: Any) -> Any:
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(left, right), generate
-
-
-@intrinsic
-def choose(_: Any, bits: Any, if_set: Any, if_clear: Any) -> Any:
-    """One of two float vectors or numbers in each lane, by that lane's bit."""
-    vector = Vector(types.float32)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = ir.VectorType(ir.IntType(1), LANES)
-        mask = builder.bitcast(builder.trunc(arguments[0], ir.IntType(LANES)), flags)
-        pairs = zip(arguments[1:], signature.args[1:], strict=True)
-        return builder.select(mask, *(_as_vector(context, builder, *pair, vector) for pair in pairs))
-
-    return vector(types.int64, if_set, if_clear), generate
 
 
 @intrinsic

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch import nn
 
 from ser.errors import UserError
 from ser.heads.by_gender import ByGender
@@ -13,6 +14,10 @@ from ser.parts import Feature, Head, Inputs, Part, TrainingRows
 from ser.parts.description import describe, digest, is_ours
 from ser.pipeline.fitting import fit_copies, inner_scores, take
 from ser.pipeline.trunk import Pipeline, Trunk
+
+
+def _is_a_users(part: nn.Module) -> bool:
+    return not all(is_ours(type(each)) or each.__module__.startswith("torch.") for each in part.modules())
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,13 @@ class Method:
     @property
     def is_built_in(self) -> bool:
         """Whether no fitted part is a user's own, which may draw from the global generators."""
-        kinds = {type(module) for part in self.fitted_parts() for module in part.modules()}
-        return all(is_ours(kind) or kind.__module__.startswith("torch.") for kind in kinds)
+        return not any(map(_is_a_users, self.fitted_parts()))
+
+    @property
+    def may_import_transformers(self) -> bool:
+        """Whether computing its features may."""
+        modules = (module for feature in self.features.values() for module in feature.modules())
+        return any("encoder" in getattr(each, "settings", ()) or _is_a_users(each) for each in modules)
 
     @property
     def has_network(self) -> bool:

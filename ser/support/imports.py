@@ -25,11 +25,15 @@ def import_torchmetrics() -> None:
 
 @contextmanager
 def importing(*modules: str) -> Iterator[None]:
-    """A thread imports them during the block. A fault shows when they are next imported."""
+    """A thread imports torchmetrics and these during the block, which must not import transformers.
+
+    A fault shows when they are next imported.
+    """
     interval = sys.getswitchinterval()
     with ThreadPoolExecutor(1) as pool:
         if any(name not in sys.modules for name in modules):
             sys.setswitchinterval(1e-4)  # or the block's threads wait 5 ms after each call of torch
+            pool.submit(import_torchmetrics)
             pool.submit(lambda: list(map(import_module, modules))).add_done_callback(
                 lambda _: sys.setswitchinterval(interval)
             )
