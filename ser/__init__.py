@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ser.inference.model import Model
 
 __all__ = ["SAMPLE_RATE", "UserError", "__version__", "load"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 SAMPLE_RATE = 16_000
 WINDOW_SECONDS = 3.0  # of a long recording: about an utterance, which is what models are trained on

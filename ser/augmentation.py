@@ -26,8 +26,9 @@ class Distortion(Part):
         super().__init__()
         self.seed = seed
 
-    def of_clip(self, wave: Tensor, content: str) -> Tensor:
-        return self(wave, torch.Generator().manual_seed(int(content[:8], 16) ^ self.seed))
+    def of_clip(self, wave: Tensor, content: str, draw: int = 0) -> Tensor:
+        """Each `draw` gives another copy."""
+        return self(wave, torch.Generator().manual_seed((int(content[:8], 16) ^ self.seed) + draw))
 
     def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
         """(samples,) at 16 kHz on the CPU -> (samples,), not always as many."""

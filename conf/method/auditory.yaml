@@ -38,3 +38,4 @@ branches:
 use: null
 stages: {}
 heads: [discriminant]
+standardise: false # for ridge, which would undo the weights

@@ -2,6 +2,7 @@
 defaults: [auditory, best, _self_]
 
 fuse:
-  encoder: {use: [encoder], stages: {}, head: "${head.discriminant}"}
-  auditory: {use: [cortex, contours], stages: {}, head: "${head.discriminant}"}
+  encoder: {use: [encoder], stages: {}, head: "${if_rated:${data.ratings},${head.ridge},${head.discriminant}}"}
+  auditory: {use: [cortex, contours], stages: {}, head: "${if_rated:${data.ratings},${head.ridge},${head.discriminant}}"}
 heads: [fused]
+rating_heads: [output]

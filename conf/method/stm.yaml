@@ -31,3 +31,4 @@ branches:
 use: null
 stages: {}
 heads: [gamma_ecoc, gamma, tree_ecoc, bayes_ecoc, softmax]
+rating_heads: [ridge, output]

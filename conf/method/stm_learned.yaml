@@ -20,6 +20,7 @@ branches:
           channels: ${method.channels}
           trainable: true
         learning_rate: ${method.filter_learning_rate}
+        gradient_step: 4 # the filters learn from every fourth clip of a batch, the CNN from all
         network:
           _target_: ser.stages.cnn.CNN
           filters: 32
@@ -36,3 +37,4 @@ branches:
 use: null
 stages: {}
 heads: [gamma_ecoc, gamma, tree_ecoc, bayes_ecoc, softmax]
+rating_heads: [ridge, output]

@@ -16,11 +16,7 @@ branches:
       layers: ${method.layers}
       precision: ${method.precision}
       detect: ${method.detect}
-      pinned:
-        openai/whisper-tiny: 169d4a4341b33bc18d8881c4b69c2e104e1cc0af
-        openai/whisper-base: e37978b90ca9030d5170a5c07aadb050351a65bb
-        openai/whisper-small: 973afd24965f72e36ca33b3055d56a652f456b4d
-        openai/whisper-large-v3-turbo: 41f01f3fe87f28c78e2fbf8b568835947dd65ed9
+      pinned: ${pinned}
     stages:
       choose: {_target_: ser.stages.layers.ChooseLayers, count: "${method.keep}"}
       balance: {_target_: ser.stages.balance.Balance}

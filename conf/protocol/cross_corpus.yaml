@@ -1,3 +1,4 @@
 _target_: ser.data.benchmarks.CrossCorpus
-train: [] # corpora in SER_DATA; `data` is the test corpus
+train: [] # corpora, manifests and folders; `data` is tested
+label_map: null # as data.label_map, for those
 download: ${oc.select:data.download,true}

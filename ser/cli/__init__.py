@@ -33,19 +33,21 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     command("train", "train", "cross-validate a method and save a model; see ser train --help")
-    predict = command("predict", "predict", "label recordings, as CSV on standard output", takes_model=True)
-    predict.add_argument("audio", nargs="+", help="files or folders")
-    predict.add_argument("--utterances", action="store_true", help="a row for each utterance of each channel")
-    predict.add_argument("--timeline", action="store_true", help="a row for each window of a recording")
-    predict.add_argument(
-        "--window", type=float, default=WINDOW_SECONDS, metavar="SECONDS", help="default: %(default)g"
+    predict = command(
+        "predict", "predict", "label or rate recordings, as CSV on standard output", takes_model=True
     )
-    predict.add_argument("--hop", type=float, metavar="SECONDS", help="between windows; default: the window")
-    predict.add_argument("--channel", help=CHANNEL_HELP)
-    evaluate = command("evaluate", "data", "score a saved model on labelled clips", takes_model=True)
+    embed = command(
+        "embed", "predict", "write the vector that a model's head sees of each clip", takes_model=True
+    )
+    embed.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help=".parquet or .csv; default: print CSV"
+    )
+    for sub in (predict, embed):
+        _recording_options(sub)
+    evaluate = command("evaluate", "evaluate", "score a saved model on labelled clips", takes_model=True)
     evaluate.add_argument("data", nargs="+", help=DATA_HELP)
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
-    for sub in (predict, evaluate):
+    for sub in (predict, embed, evaluate):
         sub.add_argument(
             "--allow", action="append", default=[], metavar="CLASS", help="a class of your own to load"
         )
@@ -67,12 +69,21 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _recording_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("audio", nargs="+", help="files or folders")
+    add("--utterances", action="store_true", help="a row for each utterance of each channel")
+    add("--timeline", action="store_true", help="a row for each window of a recording")
+    add("--window", type=float, default=WINDOW_SECONDS, metavar="SECONDS", help="default: %(default)g")
+    add("--hop", type=float, metavar="SECONDS", help="between windows; default: the window")
+    add("--channel", help=CHANNEL_HELP)
+
+
 def _compare_options(compare: argparse.ArgumentParser) -> None:
     add = compare.add_argument
     add("runs", nargs="+", type=Path, help="folders that hold runs, or another tool's predictions as CSV")
-    add(
-        "--metric", default="uar", choices=("uar", "accuracy", "f1"), help="to rank and test by; default: uar"
-    )
+    metrics = ("uar", "accuracy", "f1", "ccc", "pearson")
+    add("--metric", choices=metrics, help="to rank and test by; default: uar, or ccc for ratings")
     add("--format", default="terminal", choices=("terminal", "csv", "markdown", "latex"))
     add("--primary", action="store_true", help="only each run's primary head")
     add("--baseline", metavar="NAME", help="test each row against this method, or 'method head', alone")

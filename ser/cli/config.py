@@ -81,6 +81,7 @@ class Catalogue:
         listed = [{f"{group}@{group}.{name}": name} for group in LISTED for name in self.files(group)]
         store.store("listed", {"defaults": listed})
         OmegaConf.register_new_resolver("default_method", _default_method, replace=True)
+        OmegaConf.register_new_resolver("if_rated", _if_rated, replace=True)
         OmegaConf.register_new_resolver("workers", _workers, replace=True)
         OmegaConf.register_new_resolver("slurm", _slurm, replace=True)
 
@@ -146,6 +147,10 @@ def _refuse_bare_path(word: str, previous: str) -> None:
 
 def _default_method(data: str) -> str:
     return DEMO_METHOD if Path(data).stem == "demo" else DEFAULT_METHOD
+
+
+def _if_rated(ratings: Any, then: Any, otherwise: Any) -> Any:
+    return then if ratings else otherwise
 
 
 def _workers(asked: int | None, accelerator: str) -> int:

@@ -35,8 +35,8 @@ def _fetch_encoders(name: str) -> str:
     from ser.features.encoder import PretrainedEncoder
 
     overrides = ["method=whisper", f"method.encoder={name}"] if "/" in name else [f"method={name}"]
-    features = build_method(compose(overrides)).features.values()
-    encoders = [feature for feature in features if isinstance(feature, PretrainedEncoder)]
+    parts = build_method(compose(overrides)).all_parts()
+    encoders = [part for part in parts if isinstance(part, PretrainedEncoder)]
     for encoder in encoders:
         encoder.fetch()
     ready = ", ".join(f"{each.settings['encoder']} at {each.settings['revision']}" for each in encoders)

@@ -4,19 +4,21 @@ from argparse import Namespace
 
 from ser.audio.listening import BANDS
 from ser.inference import modelfile
-from ser.reports.summary import describe_data
+from ser.reports.summary import describe_data, score_line
 
 
 def info(arguments: Namespace) -> int:
     about = modelfile.read_info(arguments.model)
     data, scores = about["data"], about["scores"]
     band = next((words for name, words in BANDS.items() if about[name]), "with telephone-band audio")
+    ranges = [f"{name} ({own['min']:g} to {own['max']:g})" for name, own in data.get("ratings", {}).items()]
+    labels = [f"{label} ({count} clips)" for label, count in data["labels"].items()]
     lines = {
-        "labels": ", ".join(f"{label} ({data['labels'][label]} clips)" for label in about["labels"]),
+        "ratings" if ranges else "labels": ", ".join(ranges or labels),
         "method": f"{about['method']}, with the head {about['head']}",
         "trained on": f"{describe_data(data)}, {data['seconds'] / 60:.1f} minutes, {band}",
         "takes": "speech alone" if about["needs_speech"] else "any sound",
-        "score": f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy, over all held-out clips",
+        "score": f"{score_line(scores)}, over all held-out clips",
         "protocol": about["protocol"]["description"],
         "made by": f"ser {about['versions']['ser']}, run {about['run']}",
     }

@@ -23,6 +23,9 @@ from ser.support.settings import Count, NonNegative, Positive, Seed, checked
 
 # These say where clips are and what they are called. The run's id has the clips and folds themselves.
 WHEREABOUTS = {"name", "root", "path", "download", "columns", "pattern", "speaker_pattern", "on_bad"}
+WHEREABOUTS |= {"lists", "sources"}
+# At these values they are left out, so that a run is ranked with those of releases that lacked them.
+LATER = {"ratings": None, "votes": None, "soft_labels": True}
 TRAINER = {
     "precision": Literal["32-true", "bf16-mixed"],
     "gradient_clip_val": Positive | None,
@@ -41,6 +44,7 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
     tested_under = names_from("robustness", robustness(config), config["distortion"], "distortion")
     wanted = [*method.augment, *tested_under, *([tested_with] if tested_with else [])]
     names = names_from("test_distortion", wanted, config["distortion"], "distortion")
+    breakdown = checked("breakdown", config["breakdown"] or [], list[str])
     ranks = Ranks.from_environment(config["trainer"]["devices"], config["trainer"]["num_nodes"])
     if ranks.count > 1:
         _check_distributed(method)
@@ -60,12 +64,14 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
         },
         test_distortion=tested_with,
         robustness=tested_under,
+        breakdown=breakdown,
         seed=checked("seed", config["seed"], Seed),
         device=choose_device(config["trainer"]["accelerator"], ranks.local if ranks.count > 1 else None),
         ranks=ranks,
         trainer=_trainer(config["trainer"], method),
         dashboard=build("logger", config["logger"] | {"group": config["logger"].get("group") or sweep}),
-        settings=_settings(config, method, names, ranks) | {"robustness": tested_under},
+        settings=_settings(config, method, names, ranks)
+        | {"robustness": tested_under, "breakdown": breakdown},
         output_dir=user_path(str(output_dir or "runs")),
         output_is_parent=sweep is not None or not output_dir,
         overwrite=checked("overwrite", config["overwrite"], bool),
@@ -107,6 +113,10 @@ def _reads_waves(method: Method) -> bool:
 
 
 def _source_name(data: dict[str, Any]) -> str | None:
+    if data.get("name") == "several":
+        return (
+            " + ".join(sorted(Path(each).name for each in data["sources"] if isinstance(each, str))) or None
+        )
     place = {"folder": "root", "manifest": "path"}.get(data.get("name", ""))
     return user_path(data[place]).resolve().name if place and data.get(place) else None
 
@@ -127,14 +137,17 @@ def _settings(config: dict[str, Any], method: Method, distortions: list[str], ra
     def without(section: str, keys: set[str]) -> dict[str, Any]:
         return {key: value for key, value in config[section].items() if key not in keys}
 
+    unused = {key for key, default in LATER.items() if config["data"].get(key, default) == default}
     trainer = {key: config["trainer"].get(key) for key in ("precision", "gradient_clip_val")}
     for key, default in {"accumulate_grad_batches": 1, "callbacks": {}}.items():
         if (value := config["trainer"].get(key) or default) != default:
             trainer[key] = value
     return {
-        "data": without("data", {"_target_", *WHEREABOUTS}),
-        "protocol": without("protocol", WHEREABOUTS),
-        "method": without("method", {"heads", "augment", "tune"}),
+        "data": without("data", {"_target_", *WHEREABOUTS, *unused}),
+        "protocol": without(
+            "protocol", WHEREABOUTS | (set() if config["protocol"].get("label_map") else {"label_map"})
+        ),
+        "method": without("method", {"heads", "rating_heads", "standardise", "augment", "tune"}),
         # The id sorts a mapping's keys, and the order of these matters.
         "order": [list(method.features), [type(module).__name__ for module in method.trunk.modules()]],
         "heads": list(method.heads),

@@ -91,6 +91,7 @@ def build_method(config: Mapping[str, Any], shared: dict[str, Feature] | None = 
         whole = trunk("method", method)
     names = names_from("heads", config["heads"], config["head"], "head")
     heads = {name: build(f"head.{name}", config["head"][name], Head) for name in names}
+    _refuse_other_targets(heads, whole, config)
     augment = names_from("augment", config["augment"] or [], config["distortion"], "distortion")
     try:
         return Method(features, whole, heads, tuple(sorted(augment)))
@@ -98,6 +99,21 @@ def build_method(config: Mapping[str, Any], shared: dict[str, Feature] | None = 
         if "softmax" in heads and "logits" not in whole.forms(features):
             raise UserError(f"{error} For a method with a network, add method={DEMO_METHOD}") from None
         raise
+
+
+def _refuse_other_targets(heads: Mapping[str, Head], trunk: Trunk, config: Mapping[str, Any]) -> None:
+    is_rated = bool(config["data"].get("ratings"))
+    members = {f"of '{name}'": head for name, head in trunk.settings.get("heads", {}).items()}
+    for title, head in ({f"'{name}'": head for name, head in heads.items()} | members).items():
+        if is_rated and "ratings" not in head.learns:
+            raise UserError(
+                f"The head {title} only classifies, so it cannot predict data.ratings. "
+                "These can: ridge, linear, mlp, rbfn, and output after a network."
+            )
+        if not is_rated and "classes" not in head.learns:
+            raise UserError(
+                f"The head {title} only predicts ratings. Set data.ratings, or choose another head."
+            )
 
 
 def build_tuned(config: DictConfig) -> Method:

@@ -65,15 +65,30 @@ def _pairs(value: str, read: Callable[[str], str] = str) -> str:
 
 ONE_FOR_A_SWEEP = ("output_dir", "logger.project", "logger.entity", "logger.group")
 TEXT_SETTINGS = (
-    *("data.root", "data.path", "data.name", "data.pattern", "data.speaker_pattern"),
+    *(
+        "data.root",
+        "data.path",
+        "data.name",
+        "data.corpus",
+        "data.lists",
+        "data.pattern",
+        "data.speaker_pattern",
+    ),
     *("protocol.root", "method.encoder", "method.revision", "head.svm_tree.neutral"),
     *ONE_FOR_A_SWEEP,
 )
 LITERAL: dict[str, Callable[[str], str]] = {
     **dict.fromkeys(TEXT_SETTINGS, _text),
-    **dict.fromkeys(("data.label_map", "data.columns"), _pairs),
+    **dict.fromkeys(("data.label_map", "data.columns", "protocol.label_map"), _pairs),
     "data.sample": lambda value: _pairs(value, lambda count: count.strip("'")),
-    "data.emotions": _labels,
+    **dict.fromkeys(("data.emotions", "data.ratings", "breakdown"), _labels),
+    "data.votes": lambda value: (
+        _pairs(value) if "{" in value else value if value == "true" else _labels(value)
+    ),
+    # A source with settings of its own is Hydra's to read.
+    **dict.fromkeys(
+        ("data.sources", "protocol.train"), lambda value: value if "_target_" in value else _labels(value)
+    ),
 }
 
 

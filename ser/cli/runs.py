@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from ser.errors import UserError
+from ser.errors import UserError, unknown
 from ser.evaluation.predictions import read_predictions
 from ser.evaluation.results import MODEL, PREDICTIONS, RESULTS, read_results
 from ser.reports import evidence, tables
@@ -26,22 +26,24 @@ def compare(arguments: Namespace) -> int:
     if not arguments.no_report:
         refuse_anothers(report, SIGNATURE, ELSEWHERE)
     rankings = _read(arguments.runs)
+    if metric and not any(metric in ranking.metrics for ranking in rankings):
+        raise unknown("metric for these runs called", metric, set(rankings[0].metrics) - {"rmse", "mae"})
     baseline = baseline and evidence.full_name(baseline, [row for each in rankings for row in each.rows])
     for ranking in rankings:
         if arguments.primary:
             ranking.rows = [row for row in ranking.rows if row.is_primary or row.name == baseline]
         ranking.sort(metric)
-        evidence.weigh(ranking, metric, baseline)
+        evidence.weigh(ranking, baseline)
 
     if arguments.format == "csv":
-        text = as_csv(rankings, metric)
+        text = as_csv(rankings)
     else:
-        text = as_text(rankings, metric, LAYOUTS[arguments.format]) + "\n"
+        text = as_text(rankings, LAYOUTS[arguments.format]) + "\n"
     sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()
     if not arguments.no_report:
         try:
-            write_whole(report, render_comparison(rankings, metric))
+            write_whole(report, render_comparison(rankings))
         except UserError as error:
             raise UserError(f"{error} {ELSEWHERE}") from None
         say(f"\nReport: {report}")
@@ -93,4 +95,4 @@ def _is_a_runs_own(path: Path) -> bool:
 def _is_another_tools(results: Path) -> bool:
     """It may keep a results.json of its own. One of ours that is damaged is still refused by name."""
     beside = results.with_name(PREDICTIONS).exists() and not results.with_name(MODEL).exists()
-    return beside and b'"uar_fold_mean"' not in results.read_bytes()
+    return beside and b'_fold_mean"' not in results.read_bytes()

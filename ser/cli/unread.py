@@ -12,6 +12,8 @@ from ser.errors import UserError
 # Settings that act only beside one of these.
 NEEDS = {
     "inner_folds": ("tune", "method.fuse"),
+    "data.soft_labels": ("data.votes",),
+    "method.rating_heads": ("data.ratings",),
     "data.sample_seed": ("data.sample",),
     "data.sample_per_gender": ("data.sample",),
 }
@@ -26,6 +28,8 @@ def refuse_unread(config: DictConfig, overrides: Sequence[str], choices: Mapping
     typed = [key for key, _, value in pairs if key not in choices and value != "null"]
     if both := [key for key in typed if key in grid]:
         raise UserError(f"{both[0]} is both set and tuned, so its value would do nothing. Leave one out.")
+    if "method.heads" in typed and settings["data"].get("ratings"):
+        raise UserError("method.heads are for labels. For ratings, choose the heads with 'heads=[ridge]'.")
     read = _with_references(set(_roots(settings, grid)), OmegaConf.to_container(config))
     for key in [*typed, *(key for key in map(str, grid) if key.startswith("method."))]:
         if key in NEEDS and not any(OmegaConf.select(config, other) for other in NEEDS[key]):

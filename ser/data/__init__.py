@@ -6,12 +6,15 @@ __all__, __getattr__ = exporting(
     __name__,
     {
         "corpora": "Corpus",
+        "emobox": "EmoBoxCorpus",
         "folder": "Folder",
         "manifest": "Manifest",
         "protocols": "BySpeaker Holdout KFold",
+        "several": "Several",
         "store": "FeatureStore",
         "subset": "Subset",
         "module": "EmotionDataModule FolderDataModule ManifestDataModule DemoDataModule "
-        "BerlinDataModule ShEMODataModule RAVDESSDataModule SAVEEDataModule EMOVODataModule UrduDataModule",
+        "BerlinDataModule ShEMODataModule RAVDESSDataModule SAVEEDataModule EMOVODataModule UrduDataModule "
+        "CREMADDataModule EmoBoxDataModule",
     },
 )

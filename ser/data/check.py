@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ser.data.messages import shortened
-from ser.data.table import name_of, recordings
+from ser.data.table import RATING, is_rated, name_of, prefixed, recordings
 from ser.errors import a_few
 from ser.support import progress
 
@@ -13,12 +13,27 @@ GIVEAWAY = 0.7
 
 def overview(table: pd.DataFrame, column: str) -> str:
     """Clips and minutes for each label or speaker, and how many of the other each has."""
+    if is_rated(table):
+        return _rated_overview(table, column)
     other = "speaker" if column == "label" else "label"
     rows = [
         (name or "(unknown)", len(clips), f"{clips['seconds'].sum() / 60:.1f}", len(set(clips[other]) - {""}))
         for name, clips in table.groupby(column)
     ]
     return progress.table((column, "clips", "minutes", f"{other}s"), rows)
+
+
+def _rated_overview(table: pd.DataFrame, column: str) -> str:
+    ratings = prefixed(table, RATING)
+    if column == "speaker":
+        groups = ratings.groupby(table["speaker"])
+        means = [(name or "(unknown)", len(own), *map("{:.3g}".format, own.mean())) for name, own in groups]
+        return progress.table(("speaker", "clips", *(f"mean {name}" for name in ratings)), means)
+    rows = [
+        (name, len(own), *map("{:.3g}".format, own.agg(["mean", "std", "min", "max"])))
+        for name, own in ratings.items()
+    ]
+    return progress.table(("rating", "clips", "mean", "deviation", "least", "most"), rows)
 
 
 def warnings(table: pd.DataFrame) -> list[str]:

@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import ClassVar
 
 from ser.audio.inputs import find_audio
+from ser.data import cremad
 from ser.data.download import Archive, download
 from ser.data.table import Clips, Source, make_table
 from ser.errors import UserError
 from ser.support.files import data_folder, user_path
+
+
+def _rank(path: Path) -> tuple[bool, int]:
+    return path.suffix.lower() not in (".wav", ".flac"), len(path.parts)
 
 
 class Corpus(Source):
@@ -25,7 +30,7 @@ class Corpus(Source):
     # Matches the end of a path without its extension. All its groups together identify a clip.
     pattern: ClassVar[str]
     emotions: ClassVar[Mapping[str, str]]
-    men: ClassVar[str]  # matches the male speakers
+    men: ClassVar[str]  # matches the male speakers; empty if their names do not tell
 
     def __init__(self, root: str | None = None, download: bool = True) -> None:
         self.root = user_path(root) if root else data_folder() / self.name
@@ -41,9 +46,13 @@ class Corpus(Source):
         return {
             "label": label,
             "speaker": speaker,
-            "gender": "male" if re.fullmatch(cls.men, speaker) else "female",
+            "gender": cls.men and ("male" if re.fullmatch(cls.men, speaker) else "female"),
             "identity": "/".join(match.groups("")).lower(),
         }
+
+    @classmethod
+    def identity(cls, path: str | Path) -> str | None:
+        return (cls.parse(Path(path)) or {}).get("identity")
 
     def clips(self) -> Clips:
         self.fetch()
@@ -68,8 +77,8 @@ class Corpus(Source):
 
     def _scan(self, root: Path) -> Clips:
         found = [{"path": str(path), **clip} for path in find_audio(root) if (clip := self.parse(path))]
-        # Of a clip's copies, the one nearest the root counts.
-        deepest_first = sorted(found, key=lambda clip: len(Path(clip["path"]).parts))[::-1]
+        # Of a clip's copies, a lossless one counts, and then the one nearest the root.
+        deepest_first = sorted(found, key=lambda clip: _rank(Path(clip["path"])))[::-1]
         unique = {clip["identity"]: clip for clip in deepest_first}
         notes = []
         if len(unique) < len(found):
@@ -188,6 +197,24 @@ class URDU(Corpus):
     pattern = r"(?P<speaker>s[fm]\d+)_f(\d+)_(?P<emotion>[a-z])(\d+)"
     emotions = dict(a="anger", h="happiness", n="neutral", s="sadness")
     men = "SM.*"
+
+
+class CREMAD(Corpus):
+    """The label is the emotion that was acted."""
+
+    name = "cremad"
+    credit = "Cao et al., 2014"
+    terms = "Open Database License; its audio needs Git LFS"
+    homepage = cremad.HOMEPAGE
+    size = (7442, 91)
+    example = "1001_DFA_ANG_XX.wav"
+    pattern = r"(?P<speaker>\d{4})_([a-z]{3})_(?P<emotion>[a-z]{3})_(x|lo|md|hi)x?"  # one name lacks an X
+    emotions = dict(ang="anger", dis="disgust", fea="fear", hap="happiness", neu="neutral", sad="sadness")
+    men = ""
+    votes = {label: label for label in emotions.values()}
+
+    def clips(self) -> Clips:
+        return cremad.annotated(super().clips(), self.root, list(self.votes))
 
 
 CORPORA = {corpus.name: corpus for corpus in Corpus.__subclasses__()}

@@ -29,7 +29,7 @@ CLIPS_A_CLAIM = 8  # at most, on a CPU: their waveforms are held until every fea
 CPU = torch.device("cpu")
 
 
-def read_wave(clip: Recording, content: str, distortion: Distortion | None) -> Tensor:
+def read_wave(clip: Recording, content: str, distortion: Distortion | None = None) -> Tensor:
     """(samples,) at 16 kHz, of a clip that must still have this `content`."""
     try:
         sound = clip.read()

@@ -9,11 +9,11 @@ from ser.audio.inputs import SUFFIXES, find_files
 from ser.data.locating import Locator
 from ser.data.messages import setting, shortened
 from ser.data.patterns import EXAMPLE, Pattern, SpeakerPattern
-from ser.data.table import Clips, Source, make_table
+from ser.data.table import DEV_NAMES, Clips, Source, make_table
 from ser.errors import UserError
 from ser.support.files import user_path
 
-SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
+SPLIT_NAMES = {"train", "training", "test", "testing", *DEV_NAMES}
 DOCUMENTS = {"", ".txt", ".md", ".rtf", ".pdf", ".html", ".csv", ".tsv", ".xlsx", ".json", ".ini", ".db"}
 
 
@@ -53,7 +53,9 @@ class Folder(Source):
         rows = self._rows(paths)
         if self._pattern is None:
             return Clips(make_table(rows), notes)
-        clips = self._pattern.clips(rows, [path.as_posix() for path in paths], self._pattern.names)
+        clips = self._pattern.clips(
+            rows, [path.as_posix() for path in paths], self._pattern.names, not self._label_folders
+        )
         return replace(clips, notes=notes)
 
     def _check_label_folders(self, paths: list[Path]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -11,10 +11,21 @@ from typing import Any, NamedTuple
 from ser.audio.channels import channel_number
 from ser.audio.inputs import SUFFIXES
 from ser.data import times
-from ser.data.locating import Locator, composed, refuse_wrong_root
+from ser.data.annotations import plain_heading
+from ser.data.locating import Locator, refuse_wrong_root
 from ser.data.messages import setting, shortened
 from ser.data.patterns import Pattern
-from ser.data.table import BLANKS, SEGMENT_COLUMNS, TEXT_COLUMNS, Clips, Source, make_table, plain_number
+from ser.data.table import (
+    BLANKS,
+    DEV_NAMES,
+    OTHER,
+    SEGMENT_COLUMNS,
+    TEXT_COLUMNS,
+    Clips,
+    Source,
+    make_table,
+    plain_number,
+)
 from ser.data.workbook import OTHER_WORKBOOKS, WORKBOOKS, cell_text, read_sheets
 from ser.errors import UserError, unknown
 from ser.support.files import user_path
@@ -29,10 +40,6 @@ NEAR_MISSES = {
     "start": r"(start|begin)[ _.-]?(time)?[ _.-]?\(?(s|sec|secs|seconds|ms)?\)?",
     "end": r"(end|stop)[ _.-]?(time)?[ _.-]?\(?(s|sec|secs|seconds|ms)?\)?",
 }
-
-
-def _plain(heading: str) -> str:
-    return composed(" ".join(heading.strip().strip('"').split()).casefold())
 
 
 class Sheet(NamedTuple):
@@ -66,25 +73,34 @@ class Manifest(Source):
         self._pattern = Pattern(pattern) if pattern else None
         self._in_names = self._pattern.names if self._pattern else set()
         self._listed: list[Path] = []
+        self._targets: set[str] = set()
         self.renamed = dict(columns or {})
         if strange := self.renamed.keys() - COLUMNS:
             raise unknown("column for data.columns called", min(strange), COLUMNS)
         headings = {name: name for name in COLUMNS} | self.renamed
-        self.headings = {name: _plain(heading) for name, heading in headings.items() if heading}
+        self.headings = {name: plain_heading(heading) for name, heading in headings.items() if heading}
         self.required = {"path", "label"} - self._in_names | set(filter(self.renamed.get, self.renamed))
         if not self.required <= self.headings.keys():
             raise UserError("data.columns cannot leave out path, nor label unless data.pattern gives it.")
+
+    def clips_with(self, columns: Sequence[str]) -> Clips:
+        self._targets = set(map(plain_heading, columns))
+        self.required -= {"label"} - self.renamed.keys()
+        return self.clips()
 
     def clips(self) -> Clips:
         sheet = self._workbook_sheet() if self.path.suffix.lower() in WORKBOOKS else self._text_sheet()
         header = self._header(sheet.lines[sheet.top])
         unused = self._unused(header)
-        notes = [f"These columns are not used: {shortened(unused)}."] if unused else []
+        notes = [f"These columns are not used, but copied to the predictions: {shortened(unused)}."] * bool(
+            unused
+        )
         records = dict(self._records(sheet, header))
         if not records:
             raise UserError(f"{sheet.name} lists no clips below its header.")
         lacking = {name for name in self._in_names if not any(each.get(name) for each in records.values())}
-        if "label" not in self._in_names and not any(each["label"] for each in records.values()):
+        needs_label = not self._targets and "label" not in self._in_names
+        if needs_label and not any(each["label"] for each in records.values()):
             raise UserError(f"{sheet.name} has nothing in its column '{self.headings['label']}'.")
         if overruled := sorted(self._in_names - lacking):
             ignore = setting("data.columns", self.renamed | dict.fromkeys(overruled))
@@ -92,26 +108,28 @@ class Manifest(Source):
             if not lacking:
                 raise UserError(said)
             notes.append(said)
-        return replace(self._located(self._rows(sheet, records, "label" in lacking), lacking), notes=notes)
+        rows = self._rows(sheet, records, "label" in lacking or bool(self._targets))
+        return replace(self._located(rows, lacking), notes=notes)
 
     def check_files(self) -> None:
         refuse_wrong_root(self.path, self.root, self._listed)
 
     def _located(self, rows: list[dict[str, Any]], from_names: set[str]) -> Clips:
         locate, paths = Locator(), [row["path"] for row in rows]
-        self._listed = list({row["path"]: None for row in rows if row.get("label") or "label" in from_names})
+        is_all = "label" in from_names or bool(self._targets)
+        self._listed = list({row["path"]: None for row in rows if is_all or row.get("label")})
         rows = [row | {"path": locate(self.root / row["path"])} for row in rows]
         if self._pattern is None:
             return Clips(make_table(rows))
         root = self.root.absolute()
         relative = [path.relative_to(root) if path.is_relative_to(root) else path for path in paths]
-        return self._pattern.clips(rows, [path.as_posix() for path in relative], from_names)
+        return self._pattern.clips(rows, [path.as_posix() for path in relative], from_names, is_all)
 
     def _header(self, line: list[str]) -> list[str]:
-        header = [_plain(cell) for cell in line]
+        header = [plain_heading(cell) for cell in line]
         while not header[-1]:
             header.pop()
-        for heading in self.headings.values():
+        for heading in (*self.headings.values(), *self._targets):
             if header.count(heading) > 1:
                 raise UserError(f"{self.path} has two columns called '{heading}'. Rename one.")
         return header
@@ -119,14 +137,22 @@ class Manifest(Source):
     def _records(self, sheet: Sheet, header: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row below the header: its number in a spreadsheet, and its cells by our column names."""
         places = {name: header.index(heading) for name, heading in self.headings.items() if heading in header}
-        delimiter = sheet.delimiter
+        delimiter, spelt = sheet.delimiter, sheet.lines[sheet.top]
+        others = {
+            OTHER + spelt[place].strip().strip('"') + f" {place + 1}" * (heading in header[:place]): place
+            for place, heading in enumerate(header)
+            if heading and (place not in places.values() or heading in self._targets)
+        }
 
         def lists_a_clip(text: str) -> bool:
             parts = text.lower().split(delimiter)
             return len(parts) >= len(header) and parts[places["path"]].strip().endswith(tuple(SUFFIXES))
 
         for number, line in enumerate(sheet.lines[sheet.top + 1 :], start=sheet.top + 2):
-            if not any(map(str.strip, line)) or [_plain(cell) for cell in line[: len(header)]] == header:
+            if (
+                not any(map(str.strip, line))
+                or [plain_heading(cell) for cell in line[: len(header)]] == header
+            ):
                 continue
             where, cells = f"{sheet.name}, row {number}", line + [""] * len(header)
             if delimiter and any(map(str.strip, line[len(sheet.lines[sheet.top]) :])):
@@ -136,6 +162,12 @@ class Manifest(Source):
                 )
             try:
                 record = {name: cell_text(name, cells[place]) for name, place in places.items()}
+                more = {
+                    name: cell_text(header[at], cells[at])
+                    if header[at] in self._targets
+                    else str(cells[at]).strip()
+                    for name, at in others.items()
+                }
             except UserError as error:
                 raise UserError(f"{where}: {error}") from None
             # A note may have several lines, but not ones that list clips.
@@ -145,10 +177,12 @@ class Manifest(Source):
                 cause = "a quotation mark that is not closed" if delimiter else "a line break in a cell"
                 raise UserError(f"{where}, runs over several lines. Look for {cause}.")
             if any(record.values()):
-                yield number, record
+                yield number, record | more
 
     def _unused(self, header: list[str]) -> list[str]:
-        unused = [heading for heading in header if heading and heading not in self.headings.values()]
+        unused = [
+            heading for heading in header if heading not in {"", *self.headings.values(), *self._targets}
+        ]
         settled = {*self.renamed, *header, *self._in_names}
         near = {
             name: heading
@@ -196,7 +230,9 @@ class Manifest(Source):
     def _find_header(self, lines: list[list[str]]) -> int | None:
         """The index of the first row that holds the required columns."""
         required = {self.headings[name] for name in self.required}
-        return next((top for top, line in enumerate(lines) if required <= set(map(_plain, line))), None)
+        return next(
+            (top for top, line in enumerate(lines) if required <= set(map(plain_heading, line))), None
+        )
 
     def _no_header(self, advice: str) -> UserError:
         required = " and ".join(sorted(self.headings[name] for name in self.required))
@@ -237,8 +273,9 @@ class Manifest(Source):
             row["channel"] = channel_number(row["channel"])
         if "split" in row:
             row["split"] = row["split"].lower()
-            if row["split"] not in ("train", "test"):
-                raise UserError(f"split is '{record['split']}', but must be train or test.")
+            row["split"] = "dev" if row["split"] in DEV_NAMES else row["split"]
+            if row["split"] not in ("train", "dev", "test"):
+                raise UserError(f"split is '{record['split']}', but must be train, dev or test.")
         if "fold" in row:
             row["fold"] = plain_number(row["fold"])
         return row

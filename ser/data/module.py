@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch.utils.data import DataLoader
@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from ser.augmentation import Distortion
 from ser.data import corpora
 from ser.data.demo import Demo
+from ser.data.emobox import EmoBoxCorpus
 from ser.data.folder import Folder
 from ser.data.manifest import Manifest
 from ser.data.preparation import prepare
@@ -22,15 +23,17 @@ from ser.data.table import Source
 from ser.errors import UserError
 from ser.features.waveform import Waveform
 from ser.parts import Feature
+from ser.parts.targets import loss_weights
 from ser.support.ranks import Ranks
-from ser.training.loaders import Examples, FitDataModule, Shuffled, loader
+from ser.training.loaders import Examples, FitDataModule, Shuffled
 
 
 class EmotionDataModule(FitDataModule):
     """One `fold` of a source, by default by speaker and as waveforms.
 
     A batch is each feature by name, the labels (batch,) as indices into `classes`, and weights (batch,) that
-    balance the classes. Each of `augment` adds a distorted copy of every training clip.
+    balance the classes. With the `subset`'s ratings or votes, those or their shares stand in for the labels,
+    as (batch, classes). Each of `augment` adds a distorted copy of every training clip.
     """
 
     def __init__(
@@ -60,12 +63,17 @@ class EmotionDataModule(FitDataModule):
         clips, split = prepare(self.source, self.subset, self.protocol, show=lambda _: None)
         if not 0 <= self.fold < len(split.folds):
             raise UserError(f"fold must be from 0 to {len(split.folds) - 1}, not {self.fold}.")
-        self.table, (_, train, test) = clips.table, split.folds[self.fold]
-        store = FeatureStore(self.table, self.features, augment=self.augment)
-        self.classes, labels = store.target.names, store.target.labels
+        self.table, (_, train, test, dev) = clips.table, split.folds[self.fold]
+        store = FeatureStore(
+            self.table, self.features, augment=self.augment, soft_labels=self.subset.soft_labels
+        )
+        self.classes, expected = store.target.names, store.target.expected
         (inputs, rows), versions = store.training(train), len(store.versions)
-        self.examples = Examples(inputs, labels[train].repeat(versions), rows.weights)
-        self.tested = Examples(store.testing(test), labels[test], torch.ones(len(test)))
+        self.examples = Examples(inputs, torch.cat([expected[train]] * versions), loss_weights(rows.target))
+        self.tested, self.dev = (
+            Examples(store.testing(own), expected[own], torch.ones(len(own))) if len(own) else None
+            for own in (test, dev)
+        )
         seconds = torch.tensor(self.table["seconds"].to_numpy()[train]).repeat(versions)
         self.order = Shuffled(len(seconds), self.batch_size, self.seed, seconds=seconds)
 
@@ -80,7 +88,7 @@ class EmotionDataModule(FitDataModule):
         return super().train_dataloader()
 
     def test_dataloader(self) -> DataLoader:
-        return loader(self.tested, torch.arange(len(self.tested.labels)).split(self.batch_size), self.workers)
+        return self.in_order(cast(Examples, self.tested))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         features, labels, weights = batch
@@ -129,6 +137,14 @@ class EMOVODataModule(_OfSource):
 
 class UrduDataModule(_OfSource):
     kind = corpora.URDU
+
+
+class CREMADDataModule(_OfSource):
+    kind = corpora.CREMAD
+
+
+class EmoBoxDataModule(_OfSource):
+    kind = EmoBoxCorpus
 
 
 class FolderDataModule(_OfSource):

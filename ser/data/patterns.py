@@ -35,8 +35,13 @@ class Pattern:
         if strange := self.names.difference(GROUPS):
             raise unknown("group for data.pattern called", min(strange), GROUPS)
 
-    def clips(self, rows: Sequence[dict[str, Any]], paths: Sequence[str], names: set[str]) -> Clips:
-        """The rows, with the groups in `names` read from their relative `paths`. A misfit is a bad clip."""
+    def clips(
+        self, rows: Sequence[dict[str, Any]], paths: Sequence[str], names: set[str], is_all: bool = True
+    ) -> Clips:
+        """The rows, with the groups in `names` read from their relative `paths`. A misfit is a bad clip.
+
+        Unless `is_all`, rows without a label are not looked into.
+        """
         texts = [composed(path) for path in paths]
         matches = [self.regex.search(text.rpartition("/")[2]) for text in texts]
         by_name = any(match and all(match.groupdict().values()) for match in matches)
@@ -44,7 +49,7 @@ class Pattern:
             matches = [self.regex.search(text) for text in texts]
         kept, bad = [], {}
         for row, match in zip(rows, matches, strict=True):
-            if "label" not in names and not row.get("label"):  # it is left out anyway
+            if not is_all and not row.get("label"):
                 kept.append(row)
             elif match and all(match[name] for name in names & {"label", "speaker"}):
                 kept.append(row | {name: self._group(match, name) for name in sorted(names)})
@@ -52,7 +57,7 @@ class Pattern:
                 bad[str(row["path"])] = (
                     f"has a {'name' if by_name else 'path'} that does not fit data.pattern"
                 )
-        if bad and not any(row.get("label") for row in kept):
+        if bad and not any(is_all or row.get("label") for row in kept):
             raise UserError(
                 f"data.pattern fits none of the files: {shortened(paths)}.\nIt is written as in {EXAMPLE}."
             )

@@ -6,11 +6,12 @@ from dataclasses import replace
 from ser.data import check
 from ser.data.corpora import Corpus
 from ser.data.links import with_copies_found
-from ser.data.protocols import Protocol, Split
+from ser.data.protocols import Protocol
 from ser.data.shortcuts import shortcuts
 from ser.data.speaker_names import suggest_speakers
+from ser.data.splits import Split
 from ser.data.subset import Subset
-from ser.data.table import Clips, Source
+from ser.data.table import RATING, VOTES, Clips, Source
 from ser.data.voices import has_no_speakers, lacks_speakers
 from ser.errors import a_few
 
@@ -41,7 +42,8 @@ def prepare(
     for message in clips.messages():
         show(message)
     # In the order of their content, so that neither file names nor row order can change a result.
-    table = clips.table.sort_values(["content", "label", "speaker"])
+    targets = [name for name in clips.table if name.startswith((RATING, VOTES))]
+    table = clips.table.sort_values(["content", "label", "speaker", *targets])
     split = protocol.split(table)
     for note in split.notes:
         show(note)

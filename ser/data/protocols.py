@@ -1,15 +1,15 @@
 """Ways to divide the table into training and test clips. None divides a group, or copies of a recording."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ser.data.links import linked, overlaps
+from ser.data.links import linked
+from ser.data.splits import Fold, Split, given_split
 from ser.data.subset import Subset
-from ser.data.table import Clips, counts
+from ser.data.table import Clips, can_teach, counts, is_rated
 from ser.data.voices import estimate_voices, has_no_speakers
 from ser.errors import UserError, a_few
 from ser.support.folds import stratified
@@ -28,38 +28,6 @@ ONE_VOICE = (
 )
 
 
-class Fold(NamedTuple):
-    name: str
-    train: np.ndarray  # positions in the table
-    test: np.ndarray
-
-
-@dataclass(frozen=True)
-class Split:
-    name: str
-    words: str
-    folds: list[Fold]
-    notes: list[str] = field(default_factory=list)
-    by_voice: bool = False  # its speakers are estimated
-
-    def describe(self, table: pd.DataFrame) -> dict[str, object]:
-        """What is said beside every score. Shared speakers are looked for, not assumed."""
-        speakers = table["speaker"].to_numpy()
-        if any(set(speakers[fold.train]) & set(speakers[fold.test]) - {""} for fold in self.folds):
-            sharing = "speakers are shared"
-        elif self.by_voice:
-            sharing = "speakers are estimated, and some may be shared"
-        else:
-            sharing = "speakers may be shared" if "" in set(speakers) else "unseen speakers"
-        return {
-            "name": self.name,
-            "folds": len(self.folds),
-            "shares_speakers": sharing != "unseen speakers",
-            "speakers_estimated": self.by_voice,
-            "description": f"{self.words}; {sharing}",
-        }
-
-
 class Protocol(Configured):
     def gather(self, clips: Clips, subset: Subset) -> Clips:
         """The run's clips, with any that the protocol brings."""
@@ -75,17 +43,18 @@ class Protocol(Configured):
     def split(self, table: pd.DataFrame) -> Split:
         """The table's own `split` or `fold` column decides, if it has one."""
         sizes = table["label"].value_counts()
-        if len(sizes) < 2 or sizes.min() < 2:
+        if not is_rated(table) and (len(sizes) < 2 or sizes.min() < 2):
             raise UserError(
                 "Training needs at least two labels, each with at least two clips. "
-                f"There are: {counts(table['label']) or 'no clips'}."
+                f"There are: {_sizes(table)}."
             )
-        split = _given_split(table) or self.divide(table)
+        split = given_split(table) or self.divide(table)
         for fold in split.folds:
-            if (labels := table["label"].iloc[fold.train]).nunique() < 2:
+            if not can_teach(clips := table.iloc[fold.train]):
+                what = "values of a rating" if is_rated(table) else "labels"
                 raise UserError(
-                    f"Fold {fold.name} would train on under two labels ({counts(labels) or 'no clips'}). "
-                    f"Add clips from more speakers. There are: {counts(table['label'])}."
+                    f"Fold {fold.name} would train on under two {what} ({_sizes(clips)}). "
+                    f"Add clips from more speakers. There are: {_sizes(table)}."
                 )
         return replace(split, notes=split.notes + [ESTIMATED] * split.by_voice + _untrained(table, split))
 
@@ -115,7 +84,7 @@ class BySpeaker(Protocol):
         folds = _folds(
             voices if voices.max() < self.folds else _stratified(table, voices, self.folds, self.seed)
         )
-        if all(table["label"].iloc[fold.train].nunique() > 1 for fold in folds):
+        if all(can_teach(table.iloc[fold.train]) for fold in folds):
             return Split("speaker", f"{len(folds)} folds by similar voices", folds, by_voice=True)
         units = linked(table, also=["alias"])
         most = min(self.folds, table["label"].value_counts().max(), units.max() + 1)
@@ -133,7 +102,7 @@ class KFold(Protocol):
         if min(table["label"].value_counts().min(), units.max() + 1) < self.folds:
             raise UserError(
                 f"{self.folds} folds need as many clips of each label, and as many separate recordings. "
-                f"There are: {counts(table['label'])}, in {units.max() + 1} groups. "
+                f"There are: {_sizes(table)}, in {units.max() + 1} groups. "
                 f"Lower protocol.folds, or add clips. {ONE_GROUP}"
             )
         return _random_folds(table, units, self.folds, self.seed)
@@ -168,7 +137,7 @@ class Holdout(Protocol):
             tested, rank = abs(reached - self.test).argmin(), order.argsort()[voices]
             unused = max(tested, abs(reached - self.test - self.unused).argmin())
             fold = Fold("1", np.flatnonzero(rank > unused), np.flatnonzero(rank <= tested))
-            if table["label"].iloc[fold.train].nunique() > 1:
+            if can_teach(table.iloc[fold.train]):
                 return Split("holdout", _held_out(fold, table) + " by similar voices", [fold], by_voice=True)
         return replace(self._split(table, linked(table, also=["alias"])), notes=[ONE_VOICE])
 
@@ -185,10 +154,12 @@ class Holdout(Protocol):
         unused = np.minimum(np.round(self.unused * size), size - 1 - tested)
         fold = Fold("1", np.flatnonzero(rank >= tested + unused), np.flatnonzero(rank < tested))
         if len(fold.test) == 0:
-            raise UserError(
-                f"Too few separate recordings or speakers to hold any out: {counts(table['label'])}."
-            )
+            raise UserError(f"Too few separate recordings or speakers to hold any out: {_sizes(table)}.")
         return Split("holdout", _held_out(fold, table), [fold])
+
+
+def _sizes(table: pd.DataFrame) -> str:
+    return f"{len(table)} clips" if is_rated(table) else counts(table["label"]) or "no clips"
 
 
 def _held_out(fold: Fold, table: pd.DataFrame) -> str:
@@ -237,7 +208,7 @@ def _stratified(table: pd.DataFrame, units: np.ndarray, folds: int, seed: int) -
     """(clips,) each clip's fold, with units whole and labels spread as evenly as that allows."""
     labels = pd.factorize(table["label"], sort=True)[0]
     if np.bincount(labels).max() < folds:
-        raise UserError(f"Too few clips for {folds} folds: {counts(table['label'])}. Lower protocol.folds.")
+        raise UserError(f"Too few clips for {folds} folds: {_sizes(table)}. Lower protocol.folds.")
     return stratified(labels, units, folds, seed)
 
 
@@ -246,46 +217,3 @@ def _folds(assigned: np.ndarray) -> list[Fold]:
         Fold(str(number), np.flatnonzero(assigned != value), np.flatnonzero(assigned == value))
         for number, value in enumerate(np.unique(assigned), start=1)
     ]
-
-
-def _given_split(table: pd.DataFrame) -> Split | None:
-    given = [name for name in ("split", "fold") if (table[name] != "").any()]
-    if not given:
-        return None
-    if len(given) == 2:
-        raise UserError(
-            "The manifest has both split and fold. Leave one out: add fold:null to data.columns, "
-            "as in 'data.columns={fold:null}'."
-        )
-    column, sides = given[0], table[given[0]]
-    if len(missing := table["path"][sides == ""]):
-        raise UserError(
-            f"The {column} column is empty for {a_few(list(missing))}. Fill it in for every clip."
-        )
-    if sides.nunique() < 2:
-        raise UserError(f"The {column} column needs at least two values. It has: {counts(sides)}.")
-    spread = sides.groupby(table["group"]).nunique().drop("", errors="ignore")
-    if divided := list(spread.index[spread > 1]):
-        raise UserError(f"The {column} column divides the groups {a_few(divided)}. Put each on one side.")
-    if column == "split":
-        words, names = "the manifest's own split", {"test"}
-    else:
-        words, names = f"the manifest's own {sides.nunique()} folds", set(sides)
-    return given_folds("given", words, table, {name: (sides != name, sides == name) for name in names})
-
-
-def given_folds(
-    name: str, words: str, table: pd.DataFrame, sides: dict[str, tuple[pd.Series, pd.Series]]
-) -> Split:
-    """From each fold's masks of training and test clips. A test clip's audio is not trained on."""
-    folds, withheld, pairs = [], 0, overlaps(table)
-    for fold in sorted(sides, key=lambda fold: (len(fold), fold)):
-        train, test = sides[fold]
-        if not test.any():
-            raise UserError(f"Fold {fold} of {words} has no test clips here.")
-        copies = train & table["copy_of"].isin(table["copy_of"][test])
-        copies |= train & np.isin(np.arange(len(table)), pairs[:, test.to_numpy()[pairs].any(axis=0)])
-        withheld += copies.sum()
-        folds.append(Fold(fold, np.flatnonzero(train & ~copies), np.flatnonzero(test)))
-    note = f"{withheld} clips that copy or overlap a test clip were kept out of training."
-    return Split(name, words, folds, [note] if withheld else [])

@@ -1,10 +1,10 @@
 """The table of clips that every source becomes. Nothing downstream knows where it came from."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -16,6 +16,9 @@ TEXT_COLUMNS = ("path", "label", "speaker", "gender", "group", "split", "fold") 
 SEGMENT_COLUMNS = ("channel", "start", "end")  # NaN for all of it
 # Reading the audio adds the fields of a `Measurement`; `copy_of`, the least `content` among a clip's copies;
 # and `alias`, a speaker's name that is not trusted. A sample adds `drawn_from`, a digest.
+# These begin the names of a source's further columns, as text, and of the numbers that are read from them.
+OTHER, RATING, VOTES = "other:", "rating:", "votes:"
+DEV_NAMES = ("dev", "val", "valid", "validation", "devel", "development")
 # What people and programs write for "not known". A label may really be spelt so.
 BLANKS = {"na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
 
@@ -24,7 +27,37 @@ def make_table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     rows = list(rows)
     text = {name: pd.Series([str(row.get(name, "")) for row in rows], dtype=object) for name in TEXT_COLUMNS}
     numbers = {name: pd.Series([row.get(name) for row in rows], dtype=float) for name in SEGMENT_COLUMNS}
-    return pd.DataFrame(text | numbers)
+    names = dict.fromkeys(name for row in rows for name in row if name.startswith(OTHER))
+    others = {name: pd.Series([row.get(name, "") for row in rows], dtype=object) for name in names}
+    return pd.DataFrame(text | numbers | others)
+
+
+def prefixed(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
+    """The columns whose names begin with `prefix`, without it."""
+    names = [name for name in table if name.startswith(prefix)]
+    return table[names].rename(columns=lambda name: name.removeprefix(prefix))
+
+
+def is_rated(table: pd.DataFrame) -> bool:
+    """If so, every label is empty."""
+    return any(name.startswith(RATING) for name in table)
+
+
+def target_kind(table: pd.DataFrame) -> str:
+    has_votes = any(name.startswith(VOTES) for name in table)
+    return "ratings" if is_rated(table) else "votes" if has_votes else "classes"
+
+
+def can_teach(clips: pd.DataFrame) -> bool:
+    """Whether there are two labels to tell apart, or two values of each rating."""
+    return bool(((prefixed(clips, RATING) if is_rated(clips) else clips[["label"]]).nunique() > 1).all())
+
+
+def stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Several sources' rows, with "" in the further columns that a source lacks, and no votes."""
+    table = pd.concat(tables, ignore_index=True)
+    blanks = {name: "" for name in table if name.startswith(OTHER)}
+    return table.fillna(blanks | {name: 0.0 for name in table if name.startswith(VOTES)})
 
 
 def recordings(table: pd.DataFrame) -> list[Recording]:
@@ -74,9 +107,14 @@ class Source(Configured):
     """Lists clips without reading them."""
 
     synthetic = False
+    votes: ClassVar[Mapping[str, str]] = {}  # each label's column, for `data.votes=true`
 
     def clips(self) -> Clips:
         raise NotImplementedError
+
+    def clips_with(self, columns: Sequence[str]) -> Clips:
+        """For a target that is in these further columns, so that no label is needed."""
+        return self.clips()
 
     def check_files(self) -> None:
         """After `clips`, refuses a list that as a whole points to the wrong place."""

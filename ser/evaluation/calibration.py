@@ -14,10 +14,13 @@ def fit_temperature(scores: Tensor, labels: Tensor) -> float:
     """The temperature at which the mean confidence in held-out `scores` (clips, classes) is their accuracy.
 
     Confidence falls as the temperature rises, so bisection finds it. Unlike the likelihood's optimum, it
-    is not swayed by a few wild scores, nor by a class that a training fold lacked.
+    is not swayed by a few wild scores, nor by a class that a training fold lacked. Given shares
+    (clips, classes) for `labels` (clips,), the accuracy is the agreement with one listener.
     """
+    said = scores.argmax(dim=1)
+    right = said == labels if labels.ndim == 1 else labels.gather(1, said[:, None])
     # Laplace's rule keeps a faultless cross-validation from promising certainty.
-    accuracy = ((scores.argmax(dim=1) == labels).sum() + 1) / (len(labels) + 2)
+    accuracy = (right.sum() + 1) / (len(labels) + 2)
     low, high = torch.tensor([-LOG_RANGE, LOG_RANGE], dtype=torch.float64)
     for _ in range(BISECTIONS):
         middle = (low + high) / 2

@@ -3,40 +3,65 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from ser.data.table import SEGMENT_COLUMNS
+from ser.data.annotations import shares
+from ser.data.table import OTHER, RATING, SEGMENT_COLUMNS, VOTES, is_rated, prefixed
 from ser.errors import UserError, a_few
 from ser.support.spreadsheet import from_csv, to_csv
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-REQUIRED = ("path", "label", "prediction")
+LABELLED = ("label", "prediction")
 OPTIONAL = ("speaker", "fold", "head")
+PREDICTED, SHARE = "predicted_", "share_"
+# A source's column of such a name gets `data_` in front.
+OURS = re.compile(
+    "|".join(["path|prediction|(p|predicted|share)_.*", *OPTIONAL, *SEGMENT_COLUMNS]), re.I | re.S
+)
 
 
 def prediction_table(
-    clips: pd.DataFrame, fold: str, head: str, classes: Sequence[str], scores: "Tensor"
+    clips: pd.DataFrame, fold: str, head: str, names: Sequence[str], scores: "Tensor"
 ) -> pd.DataFrame:
-    """A row for each of `clips`, under its index, from `scores` (clips, classes)."""
-    answers = np.array(classes, dtype=object)[scores.argmax(dim=1).numpy()]
-    probabilities = pd.DataFrame(
-        scores.softmax(dim=1).numpy(), clips.index, [f"p_{name}" for name in classes]
-    )
-    named = clips[["path", "speaker"]].assign(fold=fold, head=head, label=clips["label"], prediction=answers)
-    return pd.concat([named, probabilities, clips[list(SEGMENT_COLUMNS)]], axis=1)
+    """A row for each of `clips`, under its index, from `scores` (clips, classes or ratings)."""
+    parts = [clips[["path", "speaker"]].assign(fold=fold, head=head)]
+    if is_rated(clips):
+        for name, values in zip(names, scores.numpy().T, strict=True):
+            parts.append(pd.DataFrame({name: clips[RATING + name], PREDICTED + name: values}))
+    else:
+        answers = np.array(names, dtype=object)[scores.argmax(dim=1).numpy()]
+        parts.append(clips[["label"]].assign(prediction=answers))
+        parts.append(
+            pd.DataFrame(scores.softmax(dim=1).numpy(), clips.index, [f"p_{name}" for name in names])
+        )
+        if not prefixed(clips, VOTES).empty:
+            parts.append(shares(clips, names).add_prefix(SHARE))
+    table = pd.concat([*parts, clips[list(SEGMENT_COLUMNS)]], axis=1)
+    for name, cells in (*clips[["gender", "group"]].items(), *prefixed(clips, OTHER).items()):
+        while OURS.fullmatch(name) or name.lower() in map(str.lower, table):
+            name = f"data_{name}"
+        table[name] = cells
+    return table
+
+
+def ratings_in(columns: Iterable[str]) -> list[str]:
+    """Those that a table with these columns predicts."""
+    names = [] if "prediction" in (columns := list(columns)) else columns
+    return [name for name in names if PREDICTED + name in names]
 
 
 def as_csv(predictions: pd.DataFrame) -> bytes:
-    """The segment columns are left out where no clip is a segment."""
+    """The columns of segments, and those of the source, are left out where they are empty."""
     table = predictions.assign(channel=predictions["channel"].map("{:.0f}".format, na_action="ignore"))
-    table = table.drop(columns=[name for name in SEGMENT_COLUMNS if table[name].isna().all()])
+    optional = table.loc[:, SEGMENT_COLUMNS[0] :]
+    table = table.drop(columns=optional.columns[(optional.isna() | (optional == "")).all()])
     return to_csv([table.columns, *table.itertuples(index=False)]).encode(errors="surrogateescape")
 
 
@@ -50,8 +75,9 @@ def clip_names(predictions: pd.DataFrame) -> pd.Series:
 
 
 def tested_clips(predictions: pd.DataFrame, by_fold: bool = False) -> frozenset[tuple[tuple[str, ...], int]]:
-    """Equal for tables that test the same clips under the same labels, each as often."""
-    columns = [clip_names(predictions), predictions["label"], *[predictions["fold"]] * by_fold]
+    """Equal for tables that test the same clips under the same labels or ratings, each as often."""
+    truths = [predictions[name].map("{:.4g}".format) for name in sorted(ratings_in(predictions))]
+    columns = [clip_names(predictions), *(truths or [predictions["label"]]), *[predictions["fold"]] * by_fold]
     return frozenset(Counter(zip(*columns, strict=True)).items())
 
 
@@ -63,10 +89,14 @@ def read_predictions(path: Path) -> pd.DataFrame:
     except csv.Error as error:
         raise UserError(f"{path} is not a CSV file: {error}.") from None
     header = [name.strip().lower() for name in header]
-    if missing := [name for name in REQUIRED if name not in header]:
+    ratings = ratings_in(header)
+    numbers = [name for rating in ratings for name in (rating, PREDICTED + rating)]
+    required = ("path", *(numbers or LABELLED))
+    if missing := [name for name in required if name not in header]:
         raise UserError(
-            f"{path} lacks the column {', '.join(missing)}. It needs {', '.join(REQUIRED)}, between commas, "
-            f"and may have {', '.join(OPTIONAL)}."
+            f"{path} lacks the column {', '.join(missing)}. It needs path, label, prediction, "
+            f"between commas, and may have {', '.join(OPTIONAL)}. "
+            f"For a rating, <name> and {PREDICTED}<name> replace the labels."
         )
     rows = {number: line for number, line in enumerate(lines, start=2) if any(line)}
     if not rows:
@@ -75,17 +105,19 @@ def read_predictions(path: Path) -> pd.DataFrame:
         raise UserError(f"{path}, row {a_few(ragged)}, does not have the header's {len(header)} cells.")
     cells = pd.DataFrame(rows.values(), list(rows), dtype=object)
     table = pd.DataFrame(
-        {name: cells[header.index(name)] if name in header else "" for name in REQUIRED + OPTIONAL}
+        {name: cells[header.index(name)] if name in header else "" for name in required + OPTIONAL}
     )
-    for name in (*REQUIRED, "fold", "head"):
+    for name in (*required, "fold", "head"):
         empty = table[name] == ""
-        if empty.any() and (name in REQUIRED or not empty.all()):
+        if empty.any() and (name in required or not empty.all()):
             raise UserError(f"{path}, row {a_few(list(table.index[empty]))}, has no {name}.")
-    for name in set(SEGMENT_COLUMNS) & set(header):
+    for name in (*numbers, *set(SEGMENT_COLUMNS) & set(header)):
         try:
             table[name] = [float(cell or "nan") for cell in cells[header.index(name)]]
         except ValueError:
             raise UserError(f"In {path}, the column {name} must hold numbers.") from None
+    if not np.isfinite(table[numbers].to_numpy(float)).all():
+        raise UserError(f"In {path}, every rating must be a finite number.")
     return table.assign(path=table["path"].map(_short_names(set(table["path"]))))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from ser.errors import UserError
 
 RESULTS, PREDICTIONS, MODEL, REPORT = "results.json", "predictions.csv", "model.safetensors", "report.html"
-RESULTS_VERSION = 2
+RESULTS_VERSION = 3
 
 
 def read_results(path: Path) -> dict[str, Any]:
@@ -21,4 +21,4 @@ def read_results(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} has format version {version}, from a newer release. Upgrade ser.")
     if missing:
         raise UserError(f"{path} is damaged: it lacks {', '.join(sorted(missing))}.")
-    return results
+    return {"target": "classes"} | results  # which is all that versions 1 and 2 knew

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ser.evaluation.calibration import confidence_across_folds
 from ser.evaluation.metrics import score
+from ser.evaluation.tallies import RATING_METRICS
 
 CLEAN = "clean"
 
@@ -32,3 +33,8 @@ def robustness(
             "confidence": None if confidence is None else float(confidence[number].mean())
         }
     return found
+
+
+def rating_robustness(tables: Mapping[str, pd.DataFrame]) -> dict[str, dict[str, float]]:
+    """For each condition's predictions, each metric's mean over the ratings."""
+    return {name: {key: score(own)[key] for key in RATING_METRICS} for name, own in tables.items()}

@@ -1,27 +1,28 @@
 """Confidence intervals and paired tests that treat a speaker, not a clip, as one observation.
 
 A speaker's clips succeed and fail together, so resampling clips would promise too much. Each function
-takes one head's predictions (`path`, `speaker`, `fold`, `label`, `prediction`), or a list of such tables,
-one for each seed, whose scores it averages.
+takes one head's predictions (`path`, `speaker`, `fold`, and `label` and `prediction` or each rating's two
+columns), or a list of such tables, one for each seed, whose scores it averages.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from ser.evaluation.predictions import clip_names
+from ser.evaluation.predictions import clip_names, ratings_in
+from ser.evaluation.tallies import BOUNDS, CLIPS, Metric, metrics_of, pooled, ratio, tally
 
-Metric = Literal["uar", "accuracy", "f1"]
 Unit = Literal["speakers", "clips"]
 Predictions: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame]
 
 LEVEL = 0.95
 RESAMPLES = 2_000
 SWAPS = 2**14  # so a test is exact up to 14 speakers
+MOST_RATED_UNITS = 1_000  # no two have equal tallies, so more are dealt into this many batches
 
 
 @dataclass(frozen=True)
@@ -53,17 +54,16 @@ def interval(
 
     The bootstrap's own percentiles would be too narrow for the ten or so speakers of most corpora.
     """
-    runs, unit = _tallies(_as_list(predictions), fold_mean)
-    value, tally = _mean_score(runs, metric), runs.mean(axis=0)
-    units = len(tally)
-    if units < 2:
-        return Interval(value, 0.0, 1.0, unit, units)
+    runs, unit, units = _tallies(_as_list(predictions), fold_mean)
+    value, mean, (least, most) = _mean_score(runs, metric), runs.mean(axis=0), BOUNDS.get(metric, (0.0, 1.0))
+    if (count := len(mean)) < 2:
+        return Interval(value, least, most, unit, units)
     # Units with equal tallies are drawn together, which keeps this small when they are clips.
-    kinds, copies = np.unique(tally, axis=0, return_counts=True)
-    drawn = np.random.default_rng(seed).multinomial(units, copies / units, RESAMPLES)
-    scores = _scores(np.tensordot(drawn, kinds, 1), tally.sum(axis=0), metric)
-    margin = float(stdtrit(units - 1, (1 + LEVEL) / 2) * scores.std() * np.sqrt(units / (units - 1)))
-    return Interval(value, max(0.0, value - margin), min(1.0, value + margin), unit, units)
+    kinds, copies = np.unique(mean, axis=0, return_counts=True)
+    drawn = np.random.default_rng(seed).multinomial(count, copies / count, RESAMPLES)
+    scores = _scores(np.tensordot(drawn, kinds, 1), mean.sum(axis=0), metric)
+    margin = float(stdtrit(count - 1, (1 + LEVEL) / 2) * scores.std() * np.sqrt(count / (count - 1)))
+    return Interval(value, max(least, value - margin), min(most, value + margin), unit, units)
 
 
 def paired_test(
@@ -74,12 +74,11 @@ def paired_test(
     Both must have been tested on the same clips, under the same names.
     """
     ours, theirs = _as_list(first), _as_list(second)
-    runs, unit = _tallies([*ours, *theirs], fold_mean)
-    if (runs[..., 2, :] != runs[0, ..., 2, :]).any():
+    runs, unit, units = _tallies([*ours, *theirs], fold_mean)
+    if (runs[..., CLIPS, :] != runs[0, ..., CLIPS, :]).any():
         raise ValueError("A paired test needs the same test clips on both sides.")
     sides = runs[: len(ours)], runs[len(ours) :]
     one, other = (side.mean(axis=0) for side in sides)
-    units = len(one)
     if 2**units <= SWAPS:
         changes, swapped = other - one, np.arange(2**units)[:, None] >> np.arange(units) & 1
     else:
@@ -110,8 +109,8 @@ def scores_by(predictions: pd.DataFrame, column: str) -> pd.DataFrame:
     """A row of scores for each speaker, say. Clips for which `column` is empty are left out."""
     rows = predictions[predictions[column] != ""]
     codes, names = pd.factorize(rows[column], sort=True)
-    tally = _tally(rows, codes)[: len(names)]
-    scores = {metric: _pooled(tally, metric) for metric in get_args(Metric)}
+    totals = tally(rows, codes)[: len(names)]
+    scores: dict[str, np.ndarray] = {metric: pooled(totals, metric) for metric in metrics_of(predictions)}
     return pd.DataFrame({column: names, "clips": np.bincount(codes), **scores})
 
 
@@ -119,45 +118,24 @@ def _as_list(predictions: Predictions) -> list[pd.DataFrame]:
     return [predictions] if isinstance(predictions, pd.DataFrame) else list(predictions)
 
 
-def _tallies(tables: Sequence[pd.DataFrame], by_fold: bool) -> tuple[np.ndarray, Unit]:
-    """(tables, units, folds, 3, classes), and what the units are."""
+def _tallies(tables: Sequence[pd.DataFrame], by_fold: bool) -> tuple[np.ndarray, Unit, int]:
+    """(tables, units, folds, sums, classes or ratings), what the units are, and how many."""
     rows = pd.concat(tables, ignore_index=True)
     known = "speaker" in rows and rows["speaker"].fillna("").ne("").all() and rows["speaker"].nunique() > 1
     table = np.repeat(np.arange(len(tables)), [len(each) for each in tables])
-    unit = pd.factorize(rows["speaker"] if known else clip_names(rows), sort=True)[0]
+    unit, names = pd.factorize(rows["speaker"] if known else clip_names(rows), sort=True)
+    if ratings_in(rows):
+        unit = np.random.default_rng(0).permutation(len(names))[unit] % MOST_RATED_UNITS
     fold = pd.factorize(rows["fold"], sort=True)[0] if by_fold else np.zeros(len(rows), int)
-    return _tally(rows, table, unit, fold), "speakers" if known else "clips"
-
-
-def _tally(rows: pd.DataFrame, *axes: np.ndarray) -> np.ndarray:
-    """(*axes, 3, classes): each class's hits, predictions and clips. An axis numbers the rows from 0."""
-    codes, classes = pd.factorize(pd.concat([rows["label"], rows["prediction"]]), sort=True)
-    true, said = codes.reshape(2, -1)
-    tally = np.zeros((*(axis.max(initial=0) + 1 for axis in axes), 3, len(classes)))
-    for kind, (label, amount) in enumerate([(true, true == said), (said, 1), (true, 1)]):
-        np.add.at(tally[..., kind, :], (*axes, label), amount)
-    return tally
+    return tally(rows, table, unit, fold), "speakers" if known else "clips", len(names)
 
 
 def _scores(totals: np.ndarray, original: np.ndarray, metric: Metric) -> np.ndarray:
-    """(..., folds, 3, classes) -> (...). `original` (folds, 3, classes) is the sample that was drawn from."""
+    """(..., folds, sums, columns) -> (...). `original` (folds, sums, columns) is what was drawn from."""
     # A fold whose speaker was drawn twice counts twice, and one that was not drawn does not count.
-    weights = _ratio(totals[..., 2, :].sum(axis=-1), original[:, 2].sum(axis=-1))
-    return np.average(_pooled(totals, metric), axis=-1, weights=weights)
-
-
-def _pooled(totals: np.ndarray, metric: Metric) -> np.ndarray:
-    """(..., 3, classes) -> (...). Unlike torchmetrics, it scores thousands of resamples at once."""
-    hits, said, clips = np.moveaxis(totals, -2, 0)
-    if metric == "accuracy":
-        return _ratio(hits.sum(axis=-1), clips.sum(axis=-1))
-    by_class = _ratio(hits, clips) if metric == "uar" else _ratio(2 * hits, said + clips)
-    return _ratio(by_class.sum(axis=-1), (clips > 0).sum(axis=-1))
+    weights = ratio(totals[..., CLIPS, :].sum(axis=-1), original[:, CLIPS].sum(axis=-1))
+    return np.average(pooled(totals, metric), axis=-1, weights=weights)
 
 
 def _mean_score(runs: np.ndarray, metric: Metric) -> float:
     return float(np.mean([_scores(total, total, metric) for total in runs.sum(axis=1)]))
-
-
-def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return part / np.where(whole > 0, whole, 1)

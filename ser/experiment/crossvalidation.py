@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ser.data.protocols import Fold
+from ser.data.splits import Fold
 from ser.data.store import FeatureStore
 from ser.evaluation.robustness import CLEAN
 from ser.experiment.job import Job
@@ -36,7 +36,7 @@ CHECKPOINTS, RESULT = "checkpoints", "result"
 
 @dataclass(frozen=True)
 class FoldResult:
-    """Scores are (test clips, all classes), with -inf for a class that training lacked."""
+    """Scores are (test clips, ratings or all classes), with -inf for a class that training lacked."""
 
     scores: dict[str, Tensor]  # by head, under the job's `test_distortion`
     conditions: dict[str, Tensor]  # of the primary head: `CLEAN`, and under each of the job's `robustness`
@@ -74,7 +74,12 @@ def cross_validate(
             job.dashboard.log_curves(fold.name, saved.curves)
     pending = [fold for fold in folds if fold.name not in results]
     # A user's own code may draw from the global generators, which folds cannot share at one time.
-    can_share = job.method.is_built_in and not job.trainer.callbacks and job.ranks.count == 1
+    can_share = (
+        job.method.is_built_in
+        and not job.method.is_large
+        and not job.trainer.callbacks
+        and job.ranks.count == 1
+    )
 
     def on_step() -> None:
         if called_off.is_set():
@@ -87,8 +92,9 @@ def cross_validate(
                 seed(job.seed)
         place = places[fold.name]
         checkpoints = place / CHECKPOINTS if job.ranks.is_first else None
+        on_epoch = partial(job.dashboard.log_curves, fold.name)
         context = Context(
-            job.seed, job.trainer, job.ranks, checkpoints, folder.logs / place.name, on_step, stack
+            job.seed, job.trainer, job.ranks, checkpoints, folder.logs / place.name, on_step, on_epoch, stack
         )
         result, pipeline = _fit(job, store, fold, context)
         if fold is not folds[-1] and job.ranks.is_first:
@@ -138,7 +144,7 @@ def _train_together(plans: list[Any]) -> None:
 @torch.no_grad()
 def _fit(job: Job, store: FeatureStore, fold: Fold, context: Context) -> tuple[FoldResult, Pipeline]:
     """A fold without test clips fits the primary head alone."""
-    method, (features, rows) = job.method, store.training(fold.train)
+    method, (features, rows) = job.method, store.training(fold.train, fold.dev)
     heads = list(method.heads) if len(fold.test) else [method.primary]
     pipelines = method.fit(features, replace(rows, context=context), heads)
     primary = pipelines[method.primary]
@@ -150,7 +156,9 @@ def _fit(job: Job, store: FeatureStore, fold: Fold, context: Context) -> tuple[F
         return primary.trunk.encode(store.testing(fold.test, condition))
 
     def scored(head: Head, condition: str | None) -> Tensor:
-        return widen(encoded(condition)[head.takes].map(head).whole(), rows.classes, store.target.names).cpu()
+        return widen(
+            encoded(condition)[head.takes].map(head).whole(), rows.target.names, store.target.names
+        ).cpu()
 
     scores = {name: scored(pipeline.head, job.test_distortion) for name, pipeline in pipelines.items()}
     conditions = {CLEAN: scored(primary.head, None) if job.test_distortion else scores[method.primary]}

@@ -28,6 +28,7 @@ class Job:
     distortions: dict[str, Distortion]  # those that the method's `augment` and the next two name
     test_distortion: str | None
     robustness: list[str]
+    breakdown: list[str]
     seed: int
     device: torch.device
     ranks: Ranks

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 
 import ser
-from ser.data.protocols import Split
-from ser.data.table import Clips
+from ser.data.splits import Split
+from ser.data.table import OTHER, RATING, VOTES, Clips, prefixed, target_kind
 from ser.evaluation.results import RESULTS_VERSION
 from ser.experiment.job import Job
 from ser.parts import Part
@@ -28,14 +28,15 @@ LIBRARIES = (
     "soxr",
     "silero-vad",
     "transformers",
+    "peft",
 )
 # What every run's scores pass through besides its parts.
 MACHINERY = [
     f"ser.{name}"
     for package, names in {
-        "data": ("extraction", "store", "links", "voices"),
-        "evaluation": ("calibration", "metrics", "predictions", "robustness"),
-        "experiment": ("crossvalidation", "runner", "saving"),
+        "data": ("extraction", "store", "links", "voices", "annotations"),
+        "evaluation": ("calibration", "metrics", "predictions", "ratings", "robustness", "tallies"),
+        "experiment": ("crossvalidation", "runner", "saving", "scoring"),
         "parts": ("contracts", "inputs", "rows", "targets"),
         "pipeline": ("fitting", "method"),
         "support": ("folds",),
@@ -50,7 +51,12 @@ def record(job: Job, clips: Clips, split: Split) -> dict[str, Any]:
     # Which clips share a group or a file counts, but not what these are called.
     links = [pd.factorize(table[column])[0].tolist() for column in ("group", "path")]
     clips_id = digest(table[["content", "label", "speaker", "gender"]].to_numpy().tolist(), links)
-    folds = [(fold.name, fold.train.tolist(), fold.test.tolist()) for fold in split.folds]
+    if targets := [name for name in table if name.startswith((RATING, VOTES))]:
+        clips_id = digest(clips_id, targets, table[targets].to_numpy().tolist())
+    folds = [
+        (f.name, f.train.tolist(), f.test.tolist(), *[f.dev.tolist()] * bool(len(f.dev))) for f in split.folds
+    ]
+    others = prefixed(table, OTHER).to_dict("list")  # they reach the predictions
     inner = [pd.factorize(table[column])[0].tolist() for column in ("copy_of", "alias")]
     parts = [*job.method.features.values(), *job.method.fitted_parts(), *job.distortions.values()]
     own_code = sorted({each for part in parts for each in users_code(part) or ()})
@@ -64,8 +70,9 @@ def record(job: Job, clips: Clips, split: Split) -> dict[str, Any]:
     return {
         "format_version": RESULTS_VERSION,
         "id": digest(
-            job.settings, describe(job.method.features), clips_id, folds, own_code, code, used, inner
+            job.settings, describe(job.method.features), clips_id, folds, own_code, code, used, inner, others
         )[:10],
+        "target": target_kind(table),
         "method": job.method_name,
         "primary": job.method.primary,
         "protocol": protocol,
@@ -101,6 +108,9 @@ def _code(job: Job) -> dict[str, Any]:
 
 
 def describe_data(job: Job, table: pd.DataFrame) -> dict[str, Any]:
+    ranges = {
+        name: own.agg(["min", "mean", "max"]).to_dict() for name, own in prefixed(table, RATING).items()
+    }
     return {
         "name": job.data_name,
         **({"source": job.source_name} if job.source_name else {}),
@@ -108,5 +118,8 @@ def describe_data(job: Job, table: pd.DataFrame) -> dict[str, Any]:
         "clips": len(table),
         "speakers": len(set(table["speaker"]) - {""}),
         "seconds": round(float(table["seconds"].sum()), 1),
-        "labels": {str(label): int(count) for label, count in sorted(table["label"].value_counts().items())},
+        "labels": {
+            str(name): int(count) for name, count in sorted(table["label"].value_counts().items()) if name
+        },
+        **({"ratings": ranges} if ranges else {}),
     }

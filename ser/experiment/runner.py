@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ser.data.annotations import column
 from ser.data.preparation import prepare
-from ser.data.protocols import Fold, Split
+from ser.data.splits import NOBODY, Fold, Split
 from ser.data.store import FeatureStore
+from ser.data.table import Clips, target_kind
 from ser.errors import UserError
 from ser.evaluation.results import MODEL, PREDICTIONS, REPORT
 from ser.experiment import provenance
@@ -34,9 +36,9 @@ def run(job: Job) -> tuple[Path, dict[str, Any]]:
     """
     clips, split = prepare(job.source, job.subset, job.protocol, say)
     table = clips.table
-    for part in job.method.fitted_parts():
-        for head in _outermost_heads(part):
-            head.check(tuple(sorted(set(table["label"]))), tuple(table["gender"]))
+    _check_heads(job, table, clips.notes)
+    for name in job.breakdown:
+        column("breakdown", name, Clips(table))
 
     record = provenance.record(job, clips, split)
     name = f"{job.data_name}_{job.method_name}_{record['id']}"
@@ -73,15 +75,28 @@ def _cross_validate(
     """The store, the fold of the model to save, each fold's result, and that model."""
     augment = {name: job.distortions[name] for name in job.method.augment}
     conditions = {name: job.distortions[name] for name in (job.test_distortion, *job.robustness) if name}
-    tested = np.unique(np.concatenate([fold.test for fold in split.folds]))
+    tested, dev = (
+        np.unique(np.concatenate([getattr(fold, side) for fold in split.folds])) for side in ("test", "dev")
+    )
+    # With one split the scored model is the saved one. Otherwise it is refitted on all clips.
+    whole = Fold("all clips", np.setdiff1d(np.arange(len(table)), dev), NOBODY, dev)
+    folds = split.folds + [whole] * (len(split.folds) > 1)
+    trained = np.unique(np.concatenate([fold.train for fold in folds]))
     if job.method.may_import_transformers:
         import_torchmetrics()
     with importing("ser.reports.report", *["ser.training"] * job.method.has_network):
-        store = FeatureStore(table, job.method.features, job.device, augment, conditions, tested)
+        store = FeatureStore(
+            table,
+            job.method.features,
+            job.device,
+            augment,
+            conditions,
+            tested,
+            job.subset.soft_labels,
+            trained,
+        )
     from ser.experiment.crossvalidation import cross_validate  # late: it needs torchmetrics
 
-    # With one split the scored model is the saved one. Otherwise it is refitted on all clips.
-    folds = split.folds + [Fold("all clips", np.arange(len(table)), np.arange(0))] * (len(split.folds) > 1)
     return store, folds[-1], *cross_validate(job, store, folds, folder)
 
 
@@ -89,36 +104,17 @@ def _train(
     job: Job, table: pd.DataFrame, split: Split, folder: RunFolder, record: dict[str, Any]
 ) -> dict[str, Any]:
     store, final, fitted, pipeline = _cross_validate(job, table, split, folder)
-    from ser.evaluation.calibration import fit_temperature
-    from ser.evaluation.metrics import score_heads
-    from ser.evaluation.predictions import as_csv, prediction_table
-    from ser.evaluation.robustness import CLEAN, robustness
+    from ser.evaluation.predictions import as_csv
+    from ser.experiment.scoring import scored
     from ser.reports.finished import FinishedRun
     from ser.reports.report import render
 
-    predictions = pd.concat(
-        pd.concat(
-            prediction_table(
-                table.iloc[fold.test], fold.name, head, store.target.names, fitted[fold.name].scores[head]
-            )
-            for fold in split.folds
-        ).sort_index(kind="stable")
-        for head in job.method.heads
-    )
+    predictions, scores, temperature = scored(job, store, split.folds, fitted)
     chosen = {name: result.chosen for name, result in fitted.items() if result.chosen}
-    results = {"heads": score_heads(predictions), **record, "chosen": chosen}
-
-    tests = [torch.tensor(fold.test) for fold in split.folds]
-    labels = store.target.labels.cpu()[torch.cat(tests)]
-    held_out = {
-        name: torch.cat([fitted[fold.name].conditions[name] for fold in split.folds])
-        for name in (CLEAN, *job.robustness)
-    }
-    if job.robustness:
-        results["robustness"] = robustness(held_out, labels, tests)
+    results = scores | record | {"chosen": chosen}
     finished = FinishedRun(
         results,
-        predictions.assign(gender=table["gender"].loc[predictions.index].to_numpy()),
+        predictions,
         {name: result.curves for name, result in fitted.items()},
         table,
         job.method.features,
@@ -126,13 +122,13 @@ def _train(
     )
     files = {PREDICTIONS: as_csv(predictions), REPORT: render(finished)}
     augment = fitted[final.name].chosen.get("augment", job.method.augment) or ()
-    temperature = fit_temperature(held_out[CLEAN], labels)
     try:
         files[MODEL] = model_bytes(
             job,
             results,
             pipeline,
             table.iloc[final.train],
+            table.iloc[final.dev if job.method.may_read_dev else NOBODY],
             [augment] if isinstance(augment, str) else augment,
             temperature,
         )
@@ -142,6 +138,17 @@ def _train(
     folder.write(results, files)
     job.dashboard.log_results(finished, folder.path / MODEL)
     return results
+
+
+def _check_heads(job: Job, table: pd.DataFrame, notes: list[str]) -> None:
+    """Refuses those that cannot work on these clips, and adds to `notes` those that ignore votes."""
+    for part in job.method.fitted_parts():
+        for head in _outermost_heads(part):
+            head.check(tuple(sorted(set(table["label"]) - {""})), tuple(table["gender"]))
+    plain = [name for name, head in job.method.heads.items() if "votes" not in head.learns]
+    if plain and target_kind(table) == "votes" and job.subset.soft_labels:
+        notes.append(f"These heads cannot learn from shares, and learn the labels: {', '.join(plain)}.")
+        say(notes[-1])
 
 
 def _outermost_heads(module: torch.nn.Module) -> list[Head]:

@@ -18,12 +18,14 @@ from ser.experiment.job import Job
 from ser.experiment.provenance import describe_data
 from ser.inference import modelfile
 from ser.parts.description import describe, import_path
+from ser.pipeline.fitting import InUnits
 from ser.pipeline.trunk import Pipeline
 from ser.support.threads import side_by_side
 
 SAMPLE, LEAST_OF_A_LABEL = 48, 10  # clips that are listened to
 RARE_BAND = 0.05  # share of the training clips and copies under which a band is not learned
 SPEECH_OF_ALL, SPEECH_OF_A_LABEL = 0.85, 0.6  # shares under which the detector would refuse the model's own
+SCORES = ("uar", "accuracy", "uar_fold_mean", "ccc", "ccc_fold_mean", "ratings", "votes")
 
 
 class Unloadable(UserError):
@@ -35,6 +37,7 @@ def model_bytes(
     results: dict[str, Any],
     pipeline: Pipeline,
     trained_on: pd.DataFrame,
+    tuned_on: pd.DataFrame,
     augment: Sequence[str],
     temperature: float,
 ) -> bytes:
@@ -44,23 +47,22 @@ def model_bytes(
     if (name := job.protocol.training_data(job.data_name)) != job.data_name:
         data = {key: value for key, value in data.items() if key != "source"} | {"name": name}
     info = {
-        "labels": sorted(set(trained_on["label"])),
+        "target": results["target"],
+        "labels": pipeline.labels,
         "method": job.method_name,
         "head": results["primary"],
         "data": data,
         "protocol": results["protocol"],
-        "scores": {key: scores[key] for key in ("uar", "accuracy", "uar_fold_mean")},
+        "scores": {key: scores[key] for key in SCORES if key in scores},
         "temperature": temperature,
         **_kind_of_sound(job, trained_on, augment),
         "run": results["id"],
         "versions": results["versions"],
     }
-    distinct = trained_on.drop_duplicates("content")
+    distinct = pd.concat([trained_on, tuned_on]).drop_duplicates("content")
     clips = modelfile.TrainingClips(set(distinct["content"]), list(distinct["fingerprint"]))
     content = modelfile.to_bytes(pipeline, info, clips)
-    _try_loading(
-        pipeline, content, read_wave(recordings(distinct[:1])[0], distinct["content"].iloc[0], None), job
-    )
+    _try_loading(pipeline, content, read_wave(recordings(distinct[:1])[0], distinct["content"].iloc[0]), job)
     return content
 
 
@@ -71,7 +73,7 @@ def _kind_of_sound(job: Job, trained_on: pd.DataFrame, augment: Sequence[str]) -
     sample = trained_on.groupby("label").head(each)
 
     def listen(clip: tuple[Recording, str]) -> tuple[bool, list[str]]:
-        wave = read_wave(*clip, None)
+        wave = read_wave(*clip)
         copies = [job.distortions[name].of_clip(wave, clip[1]) for name in augment]
         return find_speech(wave.numpy()).found, [band_of(version.numpy()) for version in (wave, *copies)]
 
@@ -89,12 +91,13 @@ def _kind_of_sound(job: Job, trained_on: pd.DataFrame, augment: Sequence[str]) -
 def _try_loading(pipeline: Pipeline, content: bytes, wave: torch.Tensor, job: Job) -> None:
     def scores_of(model: Pipeline) -> torch.Tensor:
         torch.manual_seed(job.seed)
-        return model.to(job.device)(wave[None].to(job.device), torch.tensor([len(wave)], device=job.device))
+        scores = model.to(job.device)(wave[None].to(job.device), torch.tensor([len(wave)], device=job.device))
+        return scores / model.head.deviation if isinstance(model.head, InUnits) else scores.softmax(dim=1)
 
     expected, classes = scores_of(pipeline), {import_path(type(module)) for module in pipeline.modules()}
     try:
         loaded = modelfile.restore(describe(pipeline), safetensors.torch.load(content), classes)
-        agree = torch.allclose(scores_of(loaded).softmax(dim=1), expected.softmax(dim=1), atol=1e-3)
+        agree = torch.allclose(scores_of(loaded), expected, atol=1e-3)
         fault = None if agree else "it gives other scores"
     except Exception as error:  # a user's class may raise anything
         fault = " ".join(f"{type(error).__name__}: {error}".split())[:300]

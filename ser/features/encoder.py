@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 BLOCK = 320  # samples whose level is judged together: 20 ms
 MARGIN = 5  # blocks of silence kept on each side
 LEVEL = 0.05  # root mean square: 26 dB under full scale, as is usual for speech
+LEAST_VARIANCE = 1e-12  # the root of none, as of a single frame, has no gradient
 
 _loading = threading.Lock()
 _load = lru_cache(maxsize=2)(load_network)
@@ -81,9 +83,12 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
 
     def network(self, device: torch.device, precision: Precision | None = None) -> "Network":
         """Shared, and not a submodule: the weights are neither copied for each fold nor saved."""
-        depth = self.layers[-1] if self.layers else None
         with _loading:
-            return _load(self.checkpoint, depth, precision or self.precision_on(device), device)
+            return _load(self.checkpoint, self.depth, precision or self.precision_on(device), device)
+
+    @property
+    def depth(self) -> int | None:
+        return self.layers[-1] if self.layers else None
 
     @torch.no_grad()
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
@@ -92,37 +97,52 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
         # On the CPU, where a GPU would be waited for at every cut.
         clips = [wave[:count] for wave, count in zip(waves.float().cpu(), counts, strict=True)]
         clips = [prepare(detected_speech(clip) if self.detect else clip, self.trim) for clip in clips]
+        with torch.autocast(waves.device.type, torch.bfloat16, enabled=precision == "bfloat16"):
+            return self.pool(network, clips, waves.device)
+
+    def pool(
+        self,
+        network: "Network",
+        clips: Sequence[Tensor],
+        device: torch.device,
+        attention: Tensor | None = None,
+    ) -> Tensor:
+        """Each (samples,), as `prepare` gives it -> (clips, layers, 2 * width).
+
+        With `attention` (layers, width), the frames that lie along it count for more.
+        """
         # A clip too long for the network is heard in equal parts.
         sizes = [math.ceil(len(clip) / network.longest) for clip in clips]
         parts = [part for clip, size in zip(clips, sizes, strict=True) for part in clip.tensor_split(size)]
-        # A CPU takes one at a time, so that not even rounding depends on the batch.
-        step = 1 if waves.is_cpu else max(1, GPU_SAMPLES // max(map(len, parts)))
+        # Outside training a CPU takes one at a time, so that not even rounding depends on the batch.
+        is_alone = device.type == "cpu" and not torch.is_grad_enabled()
+        step = 1 if is_alone else max(1, GPU_SAMPLES // max(map(len, parts)))
         batches = (parts[first : first + step] for first in range(0, len(parts), step))
-        moments = torch.cat([self._moments(network, batch, waves.device, precision) for batch in batches])
+        moments = torch.cat([self._moments(network, batch, device, attention) for batch in batches])
         if len(parts) > len(clips):
             moments = torch.stack(list(map(_pooled, moments.split(sizes))))
-        return torch.cat([moments[:, :, 0], moments[:, :, 1].sqrt()], dim=2)
+        return torch.cat([moments[:, :, 0], moments[:, :, 1].clamp_min(LEAST_VARIANCE).sqrt()], dim=2)
 
     def _moments(
-        self, network: "Network", clips: list[Tensor], device: torch.device, precision: Precision
+        self, network: "Network", clips: list[Tensor], device: torch.device, attention: Tensor | None
     ) -> Tensor:
         """Each (samples,) -> (clips, layers, 2, width): mean and variance."""
-        waves = torch.cat(clips).to(device).split(list(map(len, clips)))
-        with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16"):
-            states, frames = network.embed(waves)
-            wanted = [
-                each
-                for number, each in enumerate(network(states, frames), start=1)
-                if self.layers is None or number in self.layers
-            ]
+        states, frames = network.embed(torch.cat(clips).to(device).split(list(map(len, clips))))
+        wanted = [
+            each
+            for number, each in enumerate(network(states, frames), start=1)
+            if self.layers is None or number in self.layers
+        ]
         with torch.autocast(device.type, enabled=False):
             own = torch.tensor(frames, device=device)
-            shares = (length_mask(own, max(frames)) / own[:, None])[:, None]  # (clips, 1, frames)
-            moments = []
-            for each in wanted:
+            inside = length_mask(own, max(frames))[:, None]  # (clips, 1, frames)
+            shares, moments = inside / own[:, None, None], []
+            for layer, each in enumerate(wanted):
                 values = functional.layer_norm(each.float(), each.shape[2:])
+                if attention is not None:
+                    shares = (values @ attention[layer])[:, None].where(inside, -torch.inf).softmax(dim=2)
                 mean = shares @ values
-                moments.append(torch.cat([mean, shares @ values.sub_(mean).square_()], dim=1))
+                moments.append(torch.cat([mean, shares @ (values - mean).square()], dim=1))
             return torch.stack(moments, dim=1)
 
 

@@ -1,4 +1,4 @@
-"""Fitted classifiers."""
+"""Fitted classifiers and regressors."""
 
 from ser.support.imports import exporting
 
@@ -13,7 +13,8 @@ __all__, __getattr__ = exporting(
         "mlp": "MLP",
         "nearest": "NearestReference",
         "rbfn": "RBFN ClusteredRBF",
-        "softmax": "Softmax",
+        "ridge": "Ridge",
+        "softmax": "Softmax Output",
         "svm": "SVM SVMTree",
         "threshold": "Threshold",
         "voting": "FrameVote",

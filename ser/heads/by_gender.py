@@ -33,7 +33,7 @@ class ByGender(Head, kind="by_gender"):
         super().__init__()
         if (expert.takes, router.takes) != ("frames", "vector"):
             raise UserError("ByGender needs an expert that takes frames and a router that takes vectors.")
-        self.router = router
+        self.router, self.learns = router, expert.learns
         self.experts = nn.ModuleList(deepcopy(expert) for _ in GENDERS)
 
     def check(self, classes: tuple[str, ...], genders: tuple[str, ...]) -> None:

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 LEAST_POWER, MOST_POWER = -1, 2  # of ten, for the factor
 RARITY_UNIT, RARITY_PRIOR, REST_PRIOR = 30, 2e-4, 10  # a free rest would fit the held-out speakers' quirks
+MIXING_PRIOR = 0.3  # on all but one factor, so that few clips fit no quirks either
 
 
 def halves(labels: Tensor, families: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -62,6 +63,26 @@ def sharpness_and_offsets(scores: Tensor, labels: Tensor) -> tuple[float, Tensor
         minimize(loss_and_gradient, np.eye(2 + classes)[0], jac=True, bounds=bounds, tol=1e-9).x
     )
     return float(best[0]), offsets(best).to(scores)
+
+
+def share_logits(outputs: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """Estimates of `shares` (clips, classes) -> the matrix and offsets that make the best logits of them."""
+    from scipy.optimize import minimize
+
+    values, targets, (clips, classes) = outputs.double().cpu(), shares.double().cpu(), outputs.shape
+    design, identity = functional.pad(values, (0, 1), value=1), torch.eye(classes + 1, classes).double()
+
+    def loss_and_gradient(numbers: np.ndarray) -> tuple[float, np.ndarray]:
+        factor, rest = numbers[0], torch.tensor(numbers[1:]).view_as(identity)
+        fitted = (design @ (factor * identity + rest)).log_softmax(dim=1)
+        slope = design.T @ (fitted.exp() - targets) / clips
+        loss = (MIXING_PRIOR * rest.square().sum() / 2 - (targets * fitted).sum()) / clips
+        return float(loss), np.append((slope * identity).sum(), slope + MIXING_PRIOR * rest / clips)
+
+    bounds = [(10.0**LEAST_POWER, 10.0**MOST_POWER), *[(None, None)] * identity.numel()]
+    best = minimize(loss_and_gradient, np.eye(len(bounds))[0], jac=True, bounds=bounds, tol=1e-10).x
+    whole = (best[0] * identity + torch.tensor(best[1:]).view_as(identity)).to(outputs)
+    return whole[:-1], whole[-1]
 
 
 def _targets(scores: Tensor, labels: Tensor) -> Tensor:

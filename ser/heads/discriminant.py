@@ -7,18 +7,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from ser.errors import UserError
-from ser.heads.confidence import sharpness, sharpness_and_offsets
+from ser.heads.confidence import share_logits, sharpness, sharpness_and_offsets
+from ser.heads.least_squares import INNER_FOLDS, LeastSquares, Linear, shrinkage, trial_folds
 from ser.parts import Head, Inputs, TrainingRows, in_batches
 from ser.parts.rows import InnerFolds
 from ser.stages.algebra import add_products, class_means, ridge
 from ser.support.settings import Positive
 
-INNER_FOLDS = 4
-COPY_WORTH = 0.25  # of a clip: a distorted copy tells less that is new
-LEAST_SHRINKAGE = 1e-5  # of the total variance; keeps the scatter positive definite in float32
 SCATTER_BYTES = 2**30  # for all inner folds' matrices; past it, one fold alone is held out
-
-Linear = tuple[Tensor, Tensor]  # weights (width, classes) and biases (classes,)
 
 
 class Discriminant(Head, kind="discriminant"):
@@ -28,6 +24,7 @@ class Discriminant(Head, kind="discriminant"):
     the more their scatter is trusted. Inputs are not rescaled, so a stage's weights keep their effect.
     """
 
+    learns = ("classes", "votes")
     centre: Tensor  # (width,)
     weight: Tensor  # (width, classes)
     bias: Tensor  # (classes,)
@@ -38,6 +35,10 @@ class Discriminant(Head, kind="discriminant"):
 
     @in_batches
     def fit(self, inputs: Inputs, rows: TrainingRows) -> None:
+        self.keep(centre=next(inputs.batches()).mean(dim=0))  # any centre will do; it spares the precision
+        if rows.target.kind == "votes":
+            self._fit_shares(inputs, rows)
+            return
         folds: InnerFolds = []
         with suppress(UserError):
             folds = [
@@ -45,7 +46,6 @@ class Discriminant(Head, kind="discriminant"):
                 for fold in rows.inner_folds(INNER_FOLDS)
                 if rows.target.select(fold[0]).names == rows.classes
             ]
-        self.keep(centre=next(inputs.batches()).mean(dim=0))  # any centre will do; it spares the precision
         solve = self._by_clips if len(inputs) < len(self.centre) else self._by_inputs
         (weight, bias), trials = solve(inputs, rows, folds)
         factor, offsets = 1.0, torch.zeros_like(bias)
@@ -60,11 +60,17 @@ class Discriminant(Head, kind="discriminant"):
                 factor = sharpness(scores, labels, 1 / counts[labels])
         self.keep(weight=factor * weight, bias=factor * bias + offsets)
 
-    def _shrinkage(self, variance: Tensor, count: int, rows: TrainingRows) -> float:
-        """For `count` of the `rows`, which has the same share of distorted copies."""
-        copies = max(1, len(set(rows.distortions))) - 1
-        clips = count * (1 + COPY_WORTH * copies) / (1 + copies)
-        return (max(float(variance), 0.0) or 1.0) * max(self.penalty / clips, LEAST_SHRINKAGE)
+    def _fit_shares(self, inputs: Inputs, rows: TrainingRows) -> None:
+        """Least squares on the shares spans the same directions. Held-out clips then calibrate it."""
+        problem = LeastSquares(inputs, self.centre, rows)
+        weight, bias = problem.solver(problem.every)(self.penalty)
+        folds = trial_folds(rows)
+        outputs = [problem.outputs(problem.solver(train)(self.penalty), held) for train, held in folds]
+        judged = torch.cat([held for _, held in folds] or [problem.every])
+        mixing, offsets = share_logits(
+            torch.cat(outputs or [problem.outputs((weight, bias), judged)]), problem.targets[judged]
+        )
+        self.keep(weight=weight @ mixing, bias=bias @ mixing + offsets)
 
     def _by_clips(self, inputs: Inputs, rows: TrainingRows, folds: InnerFolds) -> tuple[Linear, list[Tensor]]:
         """The fit, and each trial's held-out scores, by Woodbury's identity from the products of clips."""
@@ -81,9 +87,9 @@ class Discriminant(Head, kind="discriminant"):
             of_residuals = class_means(products, labels)[labels].neg_().add_(products)
             explained = of_residuals @ contrasts
             scatter = of_residuals.addmm_(of_residuals @ averages, members.T, alpha=-1)
-            shrinkage = self._shrinkage(products.diagonal().mean() - products.mean(), count, rows)
-            explained = ridge(scatter, shrinkage * count, explained)
-            duals = (contrasts - explained + class_means(explained, labels)[labels]) / shrinkage
+            added = shrinkage(self.penalty, products.diagonal().mean() - products.mean(), count, rows)
+            explained = ridge(scatter, added * count, explained)
+            duals = (contrasts - explained + class_means(explained, labels)[labels]) / added
             return _scaled(duals, averages.T @ (products @ duals))
 
         trials = []
@@ -115,12 +121,12 @@ class Discriminant(Head, kind="discriminant"):
             for number in seen[1:]:
                 scatter += products[number]
             variance = scatter.diagonal().double().mean() * width / len(labels)
-            shrinkage = self._shrinkage(
-                variance - (totals.sum(dim=0) / len(labels)).square().sum(), len(labels), rows
+            added = shrinkage(
+                self.penalty, variance - (totals.sum(dim=0) / len(labels)).square().sum(), len(labels), rows
             )
             means = (totals / counts[:, None]).to(scatter)
             scatter.addmm_(means.T, totals.to(scatter), beta=1 / len(labels), alpha=-1 / len(labels))
-            weight = ridge(scatter, shrinkage, (means - means.mean(dim=0)).T)
+            weight = ridge(scatter, added, (means - means.mean(dim=0)).T)
             return _scaled(weight, means @ weight)
 
         trials, every = [], list(range(len(products)))

@@ -19,7 +19,8 @@ class MLP(Head, kind="mlp"):
     """`learning_rate` is for one row, as in on-line back-propagation: a batch's gradients are summed."""
 
     has_network = True
-    sizes: Tensor  # inputs and classes
+    learns = ("classes", "votes", "ratings")
+    sizes: Tensor  # inputs and outputs
 
     def __init__(
         self,
@@ -46,10 +47,12 @@ class MLP(Head, kind="mlp"):
 
         check_memory(f"An MLP with units={self.units}", 8 * self.units * inputs.shape[1])  # and gradients
         self.standardise.fit(inputs, rows)
-        self.keep(sizes=torch.tensor([inputs.shape[1], len(rows.classes)], device=inputs.device))
+        self.keep(sizes=torch.tensor([inputs.shape[1], len(rows.target.names)], device=inputs.device))
         self.build()
         initialise(self.network, rows.generator(inputs.device))
         step = self.learning_rate * min(self.batch_size, len(inputs))  # the trainer's loss is a mean
+        if rows.target.kind == "ratings":
+            step /= self.units  # unlike a softmax's, their error's gradient has no bound
         train(
             "mlp",
             self.network,
@@ -58,6 +61,7 @@ class MLP(Head, kind="mlp"):
             epochs=self.epochs,
             batch_size=self.batch_size,
             optimiser=partial(torch.optim.SGD, lr=step, momentum=self.momentum, fused=True),
+            dev=rows.dev and rows.dev.map(self.standardise),
             is_small=True,
         )
 

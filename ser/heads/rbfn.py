@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ser.parts import Head, TrainingRows
+from ser.parts.targets import loss_weights
 from ser.stages.codebooks import lbg
 from ser.stages.scaling import Standardise
 from ser.support.distances import pieces, squared_distances
@@ -55,13 +56,14 @@ def choose_units(answers: Tensor, targets: Tensor, weights: Tensor, count: int) 
 def fit_outputs(
     inputs: Tensor, centres: Tensor, spread: float, rows: TrainingRows, ridge: float
 ) -> tuple[Tensor, Tensor]:
-    """Weights (classes, units) and biases (classes,) by class-balanced least squares on one-hot labels."""
-    units, classes = len(centres), len(rows.classes)
+    """Weights (classes, units) and biases (classes,) by least squares, in which classes count equally."""
+    units, classes = len(centres), len(rows.target.names)
     moments = inputs.new_zeros(units + 1, units + 1 + classes, dtype=torch.float64)
     split = partial(pieces, width=units + 1)
-    for piece, labels, weights in zip(split(inputs), split(rows.labels), split(rows.weights), strict=True):
+    parts = map(split, (inputs, rows.target.matrix, loss_weights(rows.target)))
+    for piece, targets, weights in zip(*parts, strict=True):
         design = F.pad(gaussians(piece, centres, spread).double(), (0, 1), value=1)
-        moments += (design.T * weights) @ torch.cat([design, F.one_hot(labels, classes)], dim=1)
+        moments += (design.T * weights) @ torch.cat([design, targets], dim=1)
     gram, right = (moments / len(inputs)).split([units + 1, classes], dim=1)
     gram.diagonal()[:units] += ridge
     solution = torch.linalg.solve(gram, right).to(inputs.dtype)
@@ -90,6 +92,7 @@ class RBFN(GaussianHead, kind="rbfn"):
     Centres are drawn from a seeded sample of `candidates` clips, which bounds the memory.
     """
 
+    learns = ("classes", "votes", "ratings")
     centres: Tensor  # (units, width)
     weight: Tensor  # (classes, units)
     bias: Tensor  # (classes,)
@@ -104,9 +107,11 @@ class RBFN(GaussianHead, kind="rbfn"):
         sample = torch.randperm(len(points), generator=rows.generator())[: self.candidates]
         candidates = points[sample.sort().values.to(points.device)]
         answers = torch.cat([gaussians(p, candidates, self.spread) for p in pieces(points, len(candidates))])
-        targets = F.one_hot(rows.labels, len(rows.classes)).double()
-        centres = candidates[choose_units(answers, targets, rows.weights.double(), self.units)]
+        targets, weights = rows.target.matrix.double(), loss_weights(rows.target).double()
+        centres = candidates[choose_units(answers, targets, weights, self.units)]
         weight, bias = fit_outputs(points, centres, self.spread, rows, ridge=1e-13)
+        if rows.target.kind == "ratings":
+            weight, bias = weight / len(bias), bias / len(bias)  # which `as_logits` undoes
         self.keep(centres=centres, weight=weight, bias=bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -127,15 +132,20 @@ class GaussianNetwork(nn.Module):
         return F.linear(gaussians(inputs, self.centres, self.log_spreads.exp()), self.weight, self.bias)
 
 
-def squared_error(outputs: Tensor, labels: Tensor) -> Tensor:
-    """(batch, classes), (batch,) -> each row's loss (batch,)."""
-    return (outputs - F.one_hot(labels, outputs.shape[1])).square().sum(dim=1)
+def squared_error(outputs: Tensor, expected: Tensor) -> Tensor:
+    """(batch, classes), and labels (batch,) or shares -> each row's loss (batch,)."""
+    return (
+        (outputs - (F.one_hot(expected, outputs.shape[1]) if expected.ndim == 1 else expected))
+        .square()
+        .sum(dim=1)
+    )
 
 
 class ClusteredRBF(GaussianHead, kind="clustered_rbf"):
     """For many rows, such as frames: LBG centres and least-squares outputs, then all trained together."""
 
     has_network = True
+    learns = ("classes", "votes")
     centres: Tensor  # (units, width)
     spreads: Tensor  # (units,)
     weight: Tensor  # (classes, units)
@@ -174,6 +184,7 @@ class ClusteredRBF(GaussianHead, kind="clustered_rbf"):
                 batch_size=self.batch_size,
                 optimiser=partial(torch.optim.Adam, lr=self.learning_rate, fused=True),
                 loss=squared_error,
+                dev=rows.dev and rows.dev.map(self.scaled),
                 is_small=True,
             )
         spreads = network.log_spreads.exp()

@@ -32,6 +32,7 @@ class FrameVote(Head, kind="frame_vote"):
         if voter.takes != "vector":
             raise UserError(f"A voter must take vectors, but {type(voter).__name__} takes {voter.takes}.")
         self.voter = voter
+        self.learns = tuple(kind for kind in voter.learns if kind != "ratings")
 
     def check(self, classes: tuple[str, ...], genders: tuple[str, ...]) -> None:
         self.voter.check(classes, genders)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from ser.pipeline.trunk import Pipeline
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PIPELINE, TRAINED_ON, PRINTS = "pipeline.", "trained_on", "fingerprints"
 
 
@@ -104,6 +104,7 @@ def _open(path: Path) -> tuple[dict[str, Any], bytes]:
     header = json.loads(metadata["ser"])
     if version == "1":
         header["info"] |= {"needs_speech": not header["info"]["data"]["synthetic"], "telephone_band": False}
+    header["info"].setdefault("target", "classes")  # which is all that versions 1 and 2 knew
     return header, content
 
 

@@ -29,6 +29,7 @@ class Context:
     checkpoints: Path | None = None  # this fit's own folder, from which a long training goes on
     logs: Path | None = None  # this fit's own folder for what a user's callbacks write
     on_step: Callable[[], None] = lambda: None  # raises once the run is called off
+    on_epoch: Callable[[dict[str, list[float]]], None] = lambda _: None  # a slow training's curves so far
     stack: Callable[[Any], None] | None = None  # trains a small network together with the other folds'
     trainings: Iterator[int] = field(default_factory=count)  # numbers the networks that this fit trains
     curves: dict[str, list[float]] = field(default_factory=dict)  # each network's loss by epoch

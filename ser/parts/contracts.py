@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ser.parts.inputs import in_batches
 from ser.parts.rows import TrainingRows
+from ser.parts.targets import Kind
 from ser.support.settings import Configured
 
 # vector: (clips, width). map: (clips, height, width). frames: `Frames`. logits: a network's class scores.
@@ -22,6 +23,7 @@ class Part(Configured, nn.Module):
 
     kind: ClassVar[str | None] = None
     has_network = False  # fitting it takes Lightning
+    is_large = False  # so that folds are fitted one after another
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         super().__init_subclass__()
@@ -75,19 +77,20 @@ class Stage(Part):
 
 
 class NetworkStage(Stage):
-    """A stage that was trained through a classification layer, which the `softmax` head reads."""
+    """A stage that was trained through an output layer, which the heads `softmax` and `output` read."""
 
     has_network = True
 
     def logits(self, outputs: Tensor) -> Tensor:
-        """This stage's outputs (clips, width) -> (clips, classes)."""
+        """This stage's outputs (clips, width) -> (clips, classes or ratings)."""
         raise NotImplementedError
 
 
 class Head(Part):
-    """A classifier. `forward` gives (clips, classes) scores: the highest wins, and their softmax is `p_`."""
+    """`forward` gives (clips, ratings), or class scores: the highest wins, and their softmax is `p_`."""
 
     takes: Form = "vector"
+    learns: tuple[Kind, ...] = ("classes",)  # one without "votes" learns their labels
 
     def fit(self, inputs: Any, rows: TrainingRows) -> None:
         raise NotImplementedError

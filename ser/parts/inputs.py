@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from ser.frames import Frames, Value, concatenate
+from ser.frames import Frames, Value, concatenate, split
 
 BATCH_BYTES = 2**26
 HELD_BYTES = 2**28  # a value up to this size is cheaper to keep than to read or compute again
@@ -28,6 +28,10 @@ class Inputs:
     device: torch.device
     seconds: Tensor | None = None  # of each of the source's rows, if they are waveforms in their files
     value: Value | None = None  # exactly these rows, if they are in memory
+    redraw: Callable[[int, Tensor], Value] | None = (
+        None  # `read`, with distortions drawn anew for each number
+    )
+    is_deferred: bool = False  # its rows are slow to compute, and may never be wanted
 
     @classmethod
     def of(cls, value: "Value | Inputs") -> "Inputs":
@@ -79,6 +83,8 @@ class Inputs:
 
     def map(self, transform: Callable[[Any], Value]) -> "Inputs":
         """`transform` treats each clip alone. It runs now if its result is small, else at each reading."""
+        if self.is_deferred:
+            return self.deferred(transform)
         if self.value is not None and _bytes_of(self.value) <= BATCH_BYTES:
             return Inputs.of(transform(self.value))
 
@@ -92,6 +98,24 @@ class Inputs:
             if len(results) == 1 and _bytes_of(results[0]) / len(batch) * len(self) > HELD_BYTES:
                 return Inputs(read, torch.arange(len(self)), self.device)
         return Inputs.of(concatenate(results))
+
+    def deferred(self, transform: Callable[[Any], Value]) -> "Inputs":
+        """As `map`, but each row is computed when it is first read."""
+        done: dict[int, Value] = {}
+
+        @torch.no_grad()
+        def read(rows: Tensor) -> Value:
+            missing = [row for row in rows.unique().tolist() if row not in done]
+            for first in range(0, len(missing), WAVES_AT_ONCE):
+                own = missing[first : first + WAVES_AT_ONCE]
+                done.update(zip(own, split(transform(self.take(torch.tensor(own)))), strict=True))
+            return concatenate([done[row] for row in rows.tolist()])
+
+        return Inputs(read, torch.arange(len(self)), self.device, is_deferred=True)
+
+    def drawn(self, number: int) -> "Inputs":
+        """The same clips, whose distorted copies differ for each `number` if they are waveforms."""
+        return replace(self, read=partial(self.redraw, number)) if self.redraw else self
 
     def held_if_small(self) -> "Inputs":
         return Inputs.of(self.whole()) if self.size_in_bytes <= HELD_BYTES else self

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -12,7 +12,8 @@ from ser.errors import UserError
 from ser.heads.by_gender import ByGender
 from ser.parts import Feature, Head, Inputs, Part, TrainingRows
 from ser.parts.description import describe, digest, is_ours
-from ser.pipeline.fitting import fit_copies, inner_scores, take
+from ser.pipeline.fitting import fit_copies, held_out_scores, take
+from ser.pipeline.fusion import Fusion
 from ser.pipeline.trunk import Pipeline, Trunk
 
 
@@ -57,8 +58,20 @@ class Method:
 
     @property
     def has_network(self) -> bool:
-        modules = (module for part in self.fitted_parts() for module in part.modules())
-        return any(isinstance(module, Part) and module.has_network for module in modules)
+        return any(part.has_network for part in self.all_parts())
+
+    @property
+    def is_large(self) -> bool:
+        return any(part.is_large for part in self.all_parts())
+
+    @property
+    def may_read_dev(self) -> bool:
+        return self.has_network or isinstance(self.trunk, Fusion) or not self.is_built_in
+
+    def all_parts(self) -> list[Part]:
+        """Also those inside others."""
+        outer = [*self.features.values(), *self.fitted_parts()]
+        return [module for part in outer for module in part.modules() if isinstance(module, Part)]
 
     def fitted_parts(self) -> list[Part]:
         return [self.trunk, *self.heads.values()]
@@ -71,7 +84,7 @@ class Method:
             self.trunk, {name: self.heads[name] for name in heads}, *self.own(features, rows)
         )
         return {
-            name: Pipeline(self.features, trunk, head, list(rows.classes)).eval()
+            name: Pipeline(self.features, trunk, head, list(rows.target.names)).eval()
             for name, head in fitted.items()
         }
 
@@ -83,13 +96,13 @@ class Method:
         if set(rows.distortions) <= {"", *self.augment}:
             return features, rows
         wanted = torch.tensor([name in ("", *self.augment) for name in rows.distortions]).nonzero()[:, 0]
-        wanted = wanted.to(rows.labels.device)
-        return take(features, wanted), rows.select(wanted)
+        wanted = wanted.to(rows.device)
+        return take(features, wanted), replace(rows.select(wanted), dev=rows.dev)
 
 
 @dataclass(frozen=True)
 class TunedMethod(Method):
-    """Fits the candidate whose primary head has the best UAR on inner folds; of equals, the first."""
+    """Fits the candidate whose primary head does best on held-out clips; of equals, the first."""
 
     candidates: list[tuple[dict[str, Any], Method]] = field(default_factory=list)  # with their settings
     folds: int = 4
@@ -101,6 +114,10 @@ class TunedMethod(Method):
         augment = tuple(dict.fromkeys(name for method in methods for name in method.augment))
         return cls(features, methods[0].trunk, methods[0].heads, augment, candidates, folds)
 
+    @property
+    def may_read_dev(self) -> bool:
+        return True
+
     def fitted_parts(self) -> list[Part]:
         return [part for _, method in self.candidates for part in method.fitted_parts()]
 
@@ -111,15 +128,13 @@ class TunedMethod(Method):
         alike: dict[str, dict[str, Method]] = defaultdict(dict)
         for index, (_, method) in enumerate(self.candidates):
             alike[digest(describe(method.trunk), method.augment)][str(index)] = method
-        uar: dict[int, float] = {}
+        merits: dict[int, float] = {}
         for methods in alike.values():
             first = next(iter(methods.values()))
             values, own = first.own(features, rows)
             primaries = {number: method.heads[method.primary] for number, method in methods.items()}
-            scores, labels = inner_scores(first.trunk, primaries, values, own, own.inner_folds(self.folds))
-            for number, held_out in scores.items():
-                right = labels.bincount((held_out.argmax(dim=1) == labels).double())
-                uar[int(number)] = (right / labels.bincount()).nanmean().item()
-        settings, best = self.candidates[max(sorted(uar), key=uar.__getitem__)]
+            scores, target = held_out_scores(first.trunk, primaries, values, own, self.folds)
+            merits |= {int(number): target.merit(held_out) for number, held_out in scores.items()}
+        settings, best = self.candidates[max(sorted(merits), key=merits.__getitem__)]
         rows.context.chosen.update(settings)
         return best.fit(features, rows, heads)

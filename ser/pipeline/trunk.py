@@ -1,12 +1,14 @@
 """Features, stages and a head as one module. Cross-validation and prediction run the same object."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import cast
 
 from torch import Tensor, nn
 
 from ser.errors import UserError
-from ser.frames import Value
+from ser.frames import Frames, Value
 from ser.parts import Feature, Form, Head, Inputs, NetworkStage, Part, Stage, TrainingRows
 from ser.parts.inputs import fit_on
 
@@ -39,6 +41,24 @@ def _has_network(stages: Sequence[Stage]) -> bool:
 def _as_vectors(value: Inputs) -> Inputs:
     is_map = value.seconds is None and isinstance(value.first, Tensor) and value.first.ndim > 2
     return value.map(lambda maps: maps.flatten(1)) if is_map else value
+
+
+def _suited(stage: Stage, value: Inputs) -> Inputs:
+    return value if "map" in stage.takes else _as_vectors(value)
+
+
+def _after(stages: Iterable[Stage], value: Inputs) -> Inputs:
+    for stage in stages:
+        value = _suited(stage, value).map(stage)
+    return value
+
+
+def _before(stage: Stage, earlier: Iterable[Stage], value: Inputs) -> Inputs:
+    return _suited(stage, _after(earlier, value))
+
+
+def _joined(ends: list[Inputs]) -> Inputs:
+    return ends[0] if len(ends) == 1 else Inputs.joined(list(map(_as_vectors, ends)))
 
 
 class Trunk(Part, kind="trunk"):
@@ -86,26 +106,35 @@ class Trunk(Part, kind="trunk"):
         """`forward`, for any number of clips. Given training rows, it fits as it goes."""
         outputs: dict[Form, Inputs] = {}
 
-        def through(stages: nn.Module, value: Inputs) -> Inputs:
-            for stage in cast(Iterable[Stage], stages):
-                value = value if "map" in stage.takes else _as_vectors(value)
-                if fit is not None:
-                    fit_on(stage, value, fit)
-                value = value.map(stage)
+        def through(stages: nn.Module, value: Inputs, rows: TrainingRows | None) -> Inputs:
+            chain = list(cast(Iterable[Stage], stages))
+            for done, stage in enumerate(chain):
+                value = _suited(stage, value)
+                if rows is not None:
+                    fit_on(stage, value, rows.with_dev(partial(_before, stage, chain[:done])))
+                # A head that only reads a network's output layer never asks for the training clips' values.
+                is_slow = rows is not None and value.seconds is not None and isinstance(stage, NetworkStage)
+                value = value.deferred(stage) if is_slow else value.map(stage)
                 if isinstance(stage, NetworkStage):
                     outputs["logits"] = value.map(stage.logits)
             return value
 
-        ends = [through(chain, features[name]) for name, chain in zip(self.names, self.branches, strict=True)]
-        joined = ends[0] if len(ends) == 1 else Inputs.joined(list(map(_as_vectors, ends)))
-        value = _as_vectors(through(self.stages, joined))
+        ends = [
+            through(chain, features[name], fit and fit.with_dev(itemgetter(name)))
+            for name, chain in zip(self.names, self.branches, strict=True)
+        ]
+        value = _as_vectors(through(self.stages, _joined(ends), fit and fit.with_dev(self._branches_of)))
         if isinstance(value.first, Tensor):
             return outputs | {"vector": value.map(Tensor.float)}
         return outputs | {"frames": value}
 
+    def _branches_of(self, features: Mapping[str, Inputs]) -> Inputs:
+        chains = zip(self.names, cast(Iterable[Iterable[Stage]], self.branches), strict=True)
+        return _joined([_after(chain, features[name]) for name, chain in chains])
+
 
 class Pipeline(Part, kind="pipeline"):
-    """Waveforms to one score for each of `labels`."""
+    """Waveforms to one score for each of `labels`, which name classes or ratings."""
 
     def __init__(self, features: dict[str, Feature], trunk: Trunk, head: Head, labels: list[str]) -> None:
         super().__init__()
@@ -115,8 +144,18 @@ class Pipeline(Part, kind="pipeline"):
 
     def forward(self, waves: Tensor, lengths: Tensor | None = None) -> Tensor:
         """(clips, samples) at 16 kHz -> (clips, labels)."""
-        values = (feature(waves, lengths) for feature in self.features)
-        return self.classify(dict(zip(self.names, values, strict=True)))
+        return self.classify(self._features(waves, lengths))
+
+    def embed(self, waves: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """(clips, samples) -> (clips, width): the trunk's vectors, its mean frames, or a fusion's scores."""
+        outputs = self.trunk(self._features(waves, lengths))
+        value = next(outputs[form] for form in ("vector", "frames", "logits") if form in outputs)
+        return value.reduce("mean") if isinstance(value, Frames) else value
+
+    def _features(self, waves: Tensor, lengths: Tensor | None) -> dict[str, Value]:
+        return {
+            name: feature(waves, lengths) for name, feature in zip(self.names, self.features, strict=True)
+        }
 
     def classify(self, features: Mapping[str, Value]) -> Tensor:
         """Each branch's feature -> (clips, labels)."""

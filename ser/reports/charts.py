@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageColor
 
+from ser.reports.measures import OF_CLASSES
+
 if TYPE_CHECKING:
     from ser.reports.pictures import Picture
 
@@ -52,6 +54,7 @@ class Plot:
     lines: Sequence[Line] = field(default_factory=list)
     diagonal: bool = False
     image: str = ""
+    cloud: Sequence[Sequence[float]] = ()  # points without a line
 
 
 def percent_axis(title: str) -> Axis:
@@ -68,11 +71,21 @@ def number_axis(title: str, low: float, high: float, least_step: float = 0) -> A
     return Axis(title, {(value - low) / (high - low): f"{value:.6g}" for value in values}, low, high)
 
 
-def span(fractions: Sequence[float]) -> Axis:
+def span(scores: Sequence[float], metric: str = "uar") -> Axis:
     """From the tenth below the least to the tenth above the greatest."""
-    low = min(9, math.floor(10 * min(fractions)))
-    high = max(low + 1, math.ceil(10 * max(fractions)))
-    return Axis("", {0: str(10 * low), 0.5: str(5 * (low + high)), 1: str(10 * high)}, low / 10, high / 10)
+    low = min(9, math.floor(10 * min(scores)))
+    high = max(low + 1, math.ceil(10 * max(scores)))
+    tenth = 10 if metric in OF_CLASSES else 0.1
+    ticks = {share: f"{tenth * (low + share * (high - low)):z.3g}" for share in (0, 0.5, 1)}
+    return Axis("", ticks, low / 10, high / 10)
+
+
+def scatter(name: str, pairs: np.ndarray) -> Plot:
+    """(clips, 2): each true value and its prediction, on equal axes."""
+    low, high = float(pairs.min()), float(pairs.max())
+    margin = (high - low) / 40
+    axes = (number_axis(title, low - margin, high + margin) for title in (name, "predicted"))
+    return Plot(next(axes), next(axes), diagonal=True, cloud=pairs.tolist())
 
 
 def styled(number: int, name: str, points: Sequence[Sequence[float]], dots: bool = False) -> Line:

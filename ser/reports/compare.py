@@ -1,15 +1,16 @@
 """Rankings as tables: method by corpus, and one table for each ranking."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from statistics import mean, stdev
 
+from ser.reports.measures import NOTHING, difference, heading, shown
 from ser.reports.rankings import Ranking, Row, rank
-from ser.reports.summary import METRICS, describe_protocol, percent
+from ser.reports.summary import describe_protocol
 from ser.reports.tables import Table, as_terminal
-from ser.reports.variants import Results
+from ser.reports.variants import Results, grouped
 from ser.support.spreadsheet import to_csv
 
-NOTHING = "–"
 SPREAD_NOTE = "± is the standard deviation over seeds."
 IDLE_SEED_NOTE = "Runs whose seed changed nothing count as one"
 SHARED_NOTE = "† Speakers are, or may be, in both training and test, which flatters a score."
@@ -18,30 +19,30 @@ ESTIMATED_NOTE = "† Where speakers were estimated from the voices, one may be 
 
 def comparison(runs: Sequence[Results]) -> str:
     """The scores of a sweep, for a terminal."""
-    return as_text(rank(runs), "uar", as_terminal)
+    return as_text(rank(runs), as_terminal)
 
 
-def as_text(rankings: Sequence[Ranking], metric: str, show: Callable[[Table], str]) -> str:
-    several_corpora = len({ranking.name for ranking in rankings}) > 1
-    first = [overview(rankings, metric)] if several_corpora else []
-    return "\n\n".join(map(show, [*first, *(ranking_table(ranking, metric) for ranking in rankings)]))
+def as_text(rankings: Sequence[Ranking], show: Callable[[Table], str]) -> str:
+    first = [overview(same) for same in by_metric(rankings) if len({ranking.name for ranking in same}) > 1]
+    return "\n\n".join(map(show, [*first, *map(ranking_table, rankings)]))
 
 
-def mean_and_spread(fractions: Sequence[float]) -> str:
-    spread = f" ± {percent(stdev(fractions))}" if len(fractions) > 1 else ""
-    return percent(mean(fractions)) + spread
+def by_metric(rankings: Sequence[Ranking]) -> list[list[Ranking]]:
+    return grouped(rankings, lambda ranking: ranking.metric)
+
+
+def mean_and_spread(scores: Sequence[float], metric: str) -> str:
+    spread = f" ± {shown(stdev(scores), metric)}" if len(scores) > 1 else ""
+    return shown(mean(scores), metric) + spread
 
 
 def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def points(difference: float) -> str:
-    return f"{100 * difference:+z.1f}".replace("-", "−")
-
-
-def overview(rankings: Sequence[Ranking], metric: str) -> Table:
-    """A column for each ranking. Rows are in the order of their names: columns do not compare."""
+def overview(rankings: Sequence[Ranking]) -> Table:
+    """A column for each ranking, all of one metric. Rows go by their names: columns do not compare."""
+    metric = rankings[0].metric
     columns = [{(row.method, row.head): row.scores(metric) for row in each.rows} for each in rankings]
     names = sorted({name for column in columns for name in column})
     titles = [each.name + " †" * each.protocol["shares_speakers"] for each in rankings]
@@ -50,14 +51,14 @@ def overview(rankings: Sequence[Ranking], metric: str) -> Table:
         for at, title in enumerate(titles)
     ]
     rows = [
-        [*name, *(mean_and_spread(column[name]) if name in column else NOTHING for column in columns)]
+        [*name, *(mean_and_spread(column[name], metric) if name in column else NOTHING for column in columns)]
         for name in names
     ]
     best = frozenset(
         (names.index(name), 2 + at)
         for at, column in enumerate(columns)
         for name, scores in column.items()
-        if len(column) > 1 and percent(mean(scores)) == percent(max(map(mean, column.values())))
+        if len(column) > 1 and shown(mean(scores), metric) == shown(max(map(mean, column.values())), metric)
     )
     notes = [
         f"{title}: {describe_protocol(each.protocol)}." for title, each in zip(titles, rankings, strict=True)
@@ -66,22 +67,23 @@ def overview(rankings: Sequence[Ranking], metric: str) -> Table:
     notes += sorted({ESTIMATED_NOTE if each.get("speakers_estimated") else SHARED_NOTE for each in marked})
     notes += _seed_notes([row for each in rankings for row in each.rows])
     header = ["method", "head", *titles]
-    return Table(f"{METRICS[metric]} % by method and corpus", header, rows, "", notes, 2, best)
+    return Table(f"{heading(metric)} by method and corpus", header, rows, "", notes, 2, best)
 
 
-def ranking_table(ranking: Ranking, metric: str) -> Table:
-    others = [key for key in METRICS if key != metric]
+def ranking_table(ranking: Ranking) -> Table:
+    metric = ranking.metric
+    others = [key for key in ranking.metrics if key != metric]
     columns: dict[str, Callable[[Row], str]] = {
         "method": lambda row: row.method,
         "head": lambda row: row.head,
         "runs": lambda row: str(len(row.runs)),
-        f"{METRICS[metric]} %": _score_cell(metric),
+        heading(metric): _score_cell(metric),
     }
     if any(row.interval for row in ranking.rows):
-        columns["interval"] = _interval_cell
+        columns["interval"] = partial(_interval_cell, metric)
     if any(row.tests for row in ranking.rows):
-        columns |= {"Δ": _difference_cell, "p": _p_cell}
-    columns |= {f"{METRICS[key]} %": _score_cell(key) for key in others}
+        columns |= {"Δ": partial(_difference_cell, metric), "p": _p_cell}
+    columns |= {heading(key): _score_cell(key) for key in others}
     rows = [[cell(row) for cell in columns.values()] for row in ranking.rows]
     notes = _seed_notes(ranking.rows) + ranking.notes
     return Table(ranking.title, list(columns), rows, describe_protocol(ranking.protocol), notes, 2)
@@ -94,35 +96,41 @@ def _seed_notes(rows: Sequence[Row]) -> list[str]:
 
 
 def _score_cell(metric: str) -> Callable[[Row], str]:
-    return lambda row: mean_and_spread(row.scores(metric))
+    return lambda row: mean_and_spread(row.scores(metric), metric)
 
 
-def _interval_cell(row: Row) -> str:
-    return f"{percent(row.interval.low)}–{percent(row.interval.high)}" if row.interval else NOTHING
+def _interval_cell(metric: str, row: Row) -> str:
+    if not row.interval:
+        return NOTHING
+    return ("–" if row.interval.low >= 0 else " to ").join(
+        shown(end, metric) for end in (row.interval.low, row.interval.high)
+    )
 
 
-def _difference_cell(row: Row) -> str:
+def _difference_cell(metric: str, row: Row) -> str:
     if row.reference is row:
         return "reference"
-    return points(row.test.difference) if row.test else NOTHING
+    return difference(row.test.difference, metric) if row.test else NOTHING
 
 
 def _p_cell(row: Row) -> str:
     return p_value(row.test.p) if row.test else NOTHING
 
 
-def as_csv(rankings: Sequence[Ranking], metric: str) -> str:
+def as_csv(rankings: Sequence[Ranking]) -> str:
     """A line for each row of each ranking, with scores as fractions."""
-    records = [dict(_record(ranking, row, metric)) for ranking in rankings for row in ranking.rows]
-    return to_csv([records[0].keys(), *(record.values() for record in records)])
+    records = [dict(_record(ranking, row)) for ranking in rankings for row in ranking.rows]
+    header = dict.fromkeys(key for record in records for key in record)
+    return to_csv([header, *(map(record.get, header) for record in records)])
 
 
-def _record(ranking: Ranking, row: Row, metric: str) -> Iterator[tuple[str, object]]:
+def _record(ranking: Ranking, row: Row) -> Iterator[tuple[str, object]]:
+    metric = ranking.metric
     yield "data", ranking.name
     yield "protocol", describe_protocol(row.runs[0]["protocol"])
     yield "shares_speakers", str(ranking.protocol["shares_speakers"]).lower()
     yield from {"method": row.method, "head": row.head, "runs": len(row.runs)}.items()
-    for key in METRICS:
+    for key in ranking.metrics:
         scores = row.scores(key)
         yield key, round(mean(scores), 6)
         yield f"{key}_sd", round(stdev(scores), 6) if len(scores) > 1 else None

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from statistics import mean
 
 import ser
-from ser.reports.compare import overview, ranking_table
+from ser.reports.compare import by_metric, overview, ranking_table
 from ser.reports.evidence import ALPHA, MOST_ROWS_ALL_TESTED
 from ser.reports.pages import render_page
 from ser.reports.rankings import Ranking, Row
 
 # Every release's page matches it.
-SIGNATURE = rb"\A<!doctype html>.*?<title>Comparison by \w+</title>.*<footer>ser [^<]+</footer>"
+SIGNATURE = rb"\A<!doctype html>.*?<title>Comparison by [\w ]+</title>.*<footer>ser [^<]+</footer>"
 
 
-def render_comparison(rankings: Sequence[Ranking], metric: str) -> bytes:
+def render_comparison(rankings: Sequence[Ranking]) -> bytes:
     return render_page(
         "comparison.html",
-        metric=metric,
-        overview=overview(rankings, metric) if len(rankings) > 1 else None,
+        metrics=[same[0].metric for same in by_metric(rankings)],
+        overviews=[overview(same) for same in by_metric(rankings) if len(same) > 1],
         rankings=[
-            (each, ranking_table(each, metric), [_bar(row, metric) for row in each.rows]) for each in rankings
+            (each, ranking_table(each), [_bar(row, each.metric) for row in each.rows]) for each in rankings
         ],
         alpha=ALPHA,
         most_rows=MOST_ROWS_ALL_TESTED,

@@ -35,6 +35,7 @@ class Dashboard(Configured):
     ) -> None:
         self.run: Any = None
         self.failed = False
+        self.logged: dict[str, int] = {}  # each curve's epochs so far
 
     def start(self, folder: Path, name: str, config: Mapping[str, Any]) -> None:
         """An online run that cannot start is kept offline, to be synced later."""
@@ -52,13 +53,18 @@ class Dashboard(Configured):
         self.failed = self.run is None
 
     def log_curves(self, fold: str, curves: Mapping[str, list[float]]) -> None:
+        """Only the epochs that are new, so that a long training can call it after each."""
+
         def log() -> None:
-            for network, losses in curves.items():
-                # Against an axis of their own: W&B drops a log whose step is below the last.
-                key = f"loss/{network}/fold_{fold}"
-                self.run.define_metric(key, step_metric="epoch")
-                for epoch, loss in enumerate(losses, start=1):
-                    self.run.log({key: loss, "epoch": epoch})
+            for network, values in curves.items():
+                name = network.removesuffix("_dev")
+                key = f"{'loss' if name == network else 'dev'}/{name}/fold_{fold}"
+                if not (done := self.logged.get(key, 0)):
+                    # Against an axis of their own: W&B drops a log whose step is below the last.
+                    self.run.define_metric(key, step_metric="epoch")
+                for epoch, value in enumerate(values[done:], start=done + 1):
+                    self.run.log({key: value, "epoch": epoch})
+                self.logged[key] = len(values)
 
         self._log(log)
 

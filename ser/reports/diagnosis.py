@@ -1,6 +1,7 @@
 """The tables behind a run's report and dashboard, all from its held-out predictions."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,15 @@ from torchmetrics.functional import classification as tm
 
 from ser.evaluation import statistics
 from ser.evaluation.calibration import confidence_across_folds
-from ser.evaluation.predictions import clip_names
-from ser.reports.summary import METRICS, headline, is_fold_mean
+from ser.evaluation.predictions import PREDICTED, SHARE, clip_names, ratings_in
+from ser.reports.measures import main_metric, metrics_of
+from ser.reports.summary import headline, is_fold_mean
 from ser.reports.variants import Results
 
 CURVE_STEPS = 200  # finer than a plot shows
 CONFIDENCE_BINS = 10
 MISTAKES = 15
+MOST_POINTS = 2000  # of a scatter plot
 AS_GIVEN, CALIBRATED = "as given", "calibrated"
 
 
@@ -23,18 +26,24 @@ AS_GIVEN, CALIBRATED = "as given", "calibrated"
 class Diagnosis:
     """Where there is no `head` column or key, a table is about the primary head."""
 
-    interval: statistics.Interval  # of UAR
-    heads: pd.DataFrame  # head, uar, accuracy, f1, uar_low, uar_high
+    interval: statistics.Interval  # of UAR or CCC
+    heads: pd.DataFrame  # head, each metric, and the first one's _low and _high
+    folds: pd.DataFrame  # head, fold, each metric
+    speakers: pd.DataFrame  # speaker, clips, each metric
+    genders: pd.DataFrame  # the same by gender
+    pairs: dict[str, np.ndarray]  # a rating, or a label with votes -> (clips, 2) true and predicted values
+    # By the clips' index: path, speaker, and label, prediction, confidence or rating, rated, predicted.
+    mistakes: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class LabelDiagnosis(Diagnosis):
     confusions: dict[str, pd.DataFrame]  # head -> true labels by predicted ones
-    folds: pd.DataFrame  # head, fold, uar, accuracy, f1
     fold_recalls: pd.DataFrame  # label, fold, recall
     classes: pd.DataFrame  # label, clips, precision, recall, f1, false_negative_rate, auc, average_precision
     roc: pd.DataFrame  # label, false_positive_rate, true_positive_rate
     precision_recall: pd.DataFrame  # label, recall, precision
-    speakers: pd.DataFrame  # speaker, clips, uar, accuracy, f1
-    genders: pd.DataFrame  # the same by gender
     reliability: pd.DataFrame  # probabilities, confidence, accuracy, clips
-    mistakes: pd.DataFrame  # path, speaker, label, prediction, confidence, under the index of the clips
 
     @property
     def calibration_errors(self) -> dict[str, float]:
@@ -48,15 +57,43 @@ class Diagnosis:
 def diagnose(results: Results, predictions: pd.DataFrame) -> Diagnosis:
     by_head = {str(head): rows for head, rows in predictions.groupby("head", sort=False)}
     clips = by_head[results["primary"]].index  # not unique, where a clip is tested in several folds
-    primary = by_head[results["primary"]].reset_index(drop=True)
+    primary, shared = by_head[results["primary"]].reset_index(drop=True), _of_any_target(results, by_head)
+    if names := ratings_in(primary):
+        pairs = {name: _sample(primary[[name, PREDICTED + name]]) for name in names}
+        return Diagnosis(**shared, pairs=pairs, mistakes=_largest_errors(primary.set_axis(clips), names))
     labels = [name.removeprefix("p_") for name in primary if name.startswith("p_")]
     probabilities = torch.tensor(primary[[f"p_{label}" for label in labels]].to_numpy(float))
-    fold_mean = is_fold_mean(results["protocol"])
-    intervals = {head: statistics.interval(rows, "uar", fold_mean) for head, rows in by_head.items()}
+    right = (primary["label"] == primary["prediction"]).rename("recall")
+    roc, precision_recall, areas = _curves(primary["label"], labels, probabilities)
+    confidences = {AS_GIVEN: probabilities.amax(dim=1).numpy()}
+    if (calibrated := _calibrated(primary, labels, probabilities)) is not None:
+        confidences[CALIBRATED] = calibrated
+    return LabelDiagnosis(
+        **shared,
+        pairs={
+            each: _sample(primary[[SHARE + each, f"p_{each}"]]) for each in labels if SHARE + each in primary
+        },
+        confusions={head: _confusion(rows, labels) for head, rows in by_head.items()},
+        fold_recalls=right.groupby([primary["label"], primary["fold"]]).mean().reset_index(),
+        classes=_classes(results["heads"][results["primary"]]["classes"], areas),
+        roc=roc,
+        precision_recall=precision_recall,
+        reliability=pd.concat(_reliability(kind, each, right) for kind, each in confidences.items()),
+        mistakes=_mistakes(primary.set_axis(clips), confidences.get(CALIBRATED, confidences[AS_GIVEN])),
+    )
+
+
+def _of_any_target(results: Results, by_head: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    main, fold_mean, primary = (
+        main_metric(results),
+        is_fold_mean(results["protocol"]),
+        by_head[results["primary"]],
+    )
+    intervals = {head: statistics.interval(rows, main, fold_mean) for head, rows in by_head.items()}
     heads = [
         {"head": head}
-        | {metric: headline(results, head, metric) for metric in METRICS}
-        | {"uar_low": interval.low, "uar_high": interval.high}
+        | {metric: headline(results, head, metric) for metric in metrics_of(results)}
+        | {f"{main}_low": interval.low, f"{main}_high": interval.high}
         for head, interval in intervals.items()
     ]
     folds = [
@@ -64,25 +101,29 @@ def diagnose(results: Results, predictions: pd.DataFrame) -> Diagnosis:
         for head in by_head
         for fold, scores in results["heads"][head]["folds"].items()
     ]
-    right = (primary["label"] == primary["prediction"]).rename("recall")
-    roc, precision_recall, areas = _curves(primary["label"], labels, probabilities)
-    confidences = {AS_GIVEN: probabilities.amax(dim=1).numpy()}
-    if (calibrated := _calibrated(primary, labels, probabilities)) is not None:
-        confidences[CALIBRATED] = calibrated
-    return Diagnosis(
-        interval=intervals[results["primary"]],
-        heads=pd.DataFrame(heads),
-        confusions={head: _confusion(rows, labels) for head, rows in by_head.items()},
-        folds=pd.DataFrame(folds),
-        fold_recalls=right.groupby([primary["label"], primary["fold"]]).mean().reset_index(),
-        classes=_classes(results["heads"][results["primary"]]["classes"], areas),
-        roc=roc,
-        precision_recall=precision_recall,
-        speakers=statistics.scores_by(primary, "speaker"),
-        genders=statistics.scores_by(primary, "gender"),
-        reliability=pd.concat(_reliability(kind, each, right) for kind, each in confidences.items()),
-        mistakes=_mistakes(primary.set_axis(clips), confidences.get(CALIBRATED, confidences[AS_GIVEN])),
+    return {
+        "interval": intervals[results["primary"]],
+        "heads": pd.DataFrame(heads),
+        "folds": pd.DataFrame(folds),
+        "speakers": statistics.scores_by(primary, "speaker"),
+        "genders": statistics.scores_by(primary, "gender"),
+    }
+
+
+def _sample(pairs: pd.DataFrame) -> np.ndarray:
+    return pairs.sample(min(len(pairs), MOST_POINTS), random_state=0).to_numpy(float)
+
+
+def _largest_errors(rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    named = rows[["speaker"]].assign(path=clip_names(rows).to_numpy())[["path", "speaker"]]
+    table = pd.concat(
+        named.assign(rating=name, rated=rows[name].to_numpy(), predicted=rows[PREDICTED + name].to_numpy())
+        for name in names
     )
+    sizes = abs(table["rated"] - table["predicted"]).to_numpy() / rows[names].std().replace(
+        0, 1
+    ).to_numpy().repeat(len(rows))
+    return table.iloc[np.argsort(-sizes, kind="stable")].drop_duplicates("path").head(MISTAKES)
 
 
 def _confusion(rows: pd.DataFrame, labels: list[str]) -> pd.DataFrame:

@@ -10,10 +10,10 @@ from math import comb
 from ser.errors import unknown
 from ser.evaluation import statistics
 from ser.evaluation.predictions import tested_clips
-from ser.evaluation.statistics import Metric
+from ser.evaluation.tallies import Metric
 from ser.reports.compare import p_value
+from ser.reports.measures import METRICS
 from ser.reports.rankings import Ranking, Row
-from ser.reports.summary import METRICS
 from ser.reports.variants import encoder_title
 
 ALPHA = 0.05
@@ -40,9 +40,9 @@ def full_name(baseline: str, rows: Sequence[Row]) -> str:
     return names.pop()
 
 
-def weigh(ranking: Ranking, metric: Metric, baseline: str | None = None) -> None:
+def weigh(ranking: Ranking, baseline: str | None = None) -> None:
     """Fills in the rows' intervals and tests, and notes how to read them. The rows must be sorted."""
-    families = defaultdict(list)
+    families, metric = defaultdict(list), ranking.metric
     for row in ranking.rows:
         clips = {tested_clips(table, ranking.fold_mean) for table in row.predictions}
         if len(row.predictions) < len(row.runs):

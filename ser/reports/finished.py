@@ -14,7 +14,7 @@ from ser.reports.diagnosis import Diagnosis, diagnose
 @dataclass(frozen=True)
 class FinishedRun:
     results: Mapping[str, Any]  # as in results.json
-    predictions: pd.DataFrame  # as in predictions.csv, with `gender`, under the index of `table`
+    predictions: pd.DataFrame  # as in predictions.csv, with its empty columns, under the index of `table`
     curves: Mapping[str, Mapping[str, list[float]]]  # fold -> network -> loss by epoch
     table: pd.DataFrame  # the clips
     features: Mapping[str, Feature]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ser.errors import UserError, a_few
 from ser.evaluation.metrics import score_heads
-from ser.evaluation.predictions import clip_names, read_predictions, tested_clips
+from ser.evaluation.predictions import clip_names, ratings_in, read_predictions, tested_clips
 from ser.evaluation.results import PREDICTIONS
 from ser.reports.rankings import Ranking, Row
 
@@ -31,6 +31,8 @@ def _check(table: pd.DataFrame, path: Path) -> None:
             f"{path} lists {a_few(list(repeated.unique()))} more than once. "
             "Give each clip one row, or tell the rows apart by a head or fold column."
         )
+    if ratings_in(table):
+        return
     if len(torn := names[table["label"].groupby(names).transform("nunique") > 1]):
         raise UserError(f"{path} gives {a_few(list(torn.unique()))} more than one label.")
     labels, answers = sorted(set(table["label"])), sorted(set(table["prediction"]))
@@ -51,7 +53,9 @@ def _join_head(rankings: list[Ranking], name: str, head: str, table: pd.DataFram
         if not ranking.is_distorted and ranking.protocol["name"] != "cross_corpus"
         for row in ranking.rows
         for theirs in row.predictions
-        if len(theirs) == len(table) and tested_clips(theirs) == clips
+        if len(theirs) == len(table)
+        and set(ratings_in(theirs)) == set(ratings_in(table))
+        and tested_clips(theirs) == clips
     ]
     for peer, theirs in peers:
         # A file may lack the speakers, or spell them otherwise.
@@ -116,5 +120,6 @@ def _data(name: str, table: pd.DataFrame) -> dict[str, object]:
         "synthetic": False,
         "clips": clip_names(table).nunique(),
         "speakers": len(set(table["speaker"]) - {""}),
-        "labels": sorted(set(table["label"])),
+        "ratings": ratings_in(table),
+        "labels": [] if ratings_in(table) else sorted(set(table["label"])),
     }

@@ -1,14 +1,13 @@
 """A template to one HTML file that needs nothing else. Every value is escaped."""
 
 import json
-import math
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ser.reports import charts, compare
-from ser.reports.summary import METRICS, describe_protocol, describe_size, percent
+from ser.reports import charts, compare, measures
+from ser.reports.summary import describe_protocol, describe_size, describe_votes, with_interval
 
 
 def render_page(template: str, **values: Any) -> bytes:
@@ -25,14 +24,18 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"METRICS": METRICS}
+    environment.globals |= {"METRICS": measures.METRICS, "OF_RATINGS": measures.OF_RATINGS}
     environment.filters |= {
-        "percent": lambda fraction: compare.NOTHING if math.isnan(fraction) else percent(fraction),
+        "percent": lambda fraction: measures.shown(fraction, "uar"),
+        "shown": measures.shown,
+        "heading": measures.heading,
+        "with_interval": with_interval,
+        "votes": describe_votes,
         "as_json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
         "records": lambda table: table.to_dict("records"),
         "protocol": describe_protocol,
         "size": describe_size,
-        "points": compare.points,
+        "difference": measures.difference,
         "p_value": compare.p_value,
         "span": charts.span,
         "box": charts.box,

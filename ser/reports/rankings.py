@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import mean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ser.reports import variants
 from ser.reports.editions import by_edition
+from ser.reports.measures import OF_CLASSES, OF_RATINGS
 from ser.reports.summary import describe_size, headline, is_fold_mean
 from ser.reports.variants import Results, Settings, grouped
 
@@ -56,17 +57,28 @@ class Ranking:
     rows: list[Row]
     is_distorted: bool = False
     notes: list[str] = field(default_factory=list)
+    metric: Any = "uar"  # by which it is sorted
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        return OF_RATINGS if self.data.get("ratings") else OF_CLASSES
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.data.get("ratings") or self.data["labels"])
 
     @property
     def title(self) -> str:
-        return f"{self.name}, {describe_size(self.data)} ({', '.join(self.data['labels'])})"
+        return f"{self.name}, {describe_size(self.data)} ({', '.join(self.targets)})"
 
     @property
     def fold_mean(self) -> bool:
         return is_fold_mean(self.protocol)
 
-    def sort(self, metric: str) -> None:
-        self.rows.sort(key=lambda row: (-mean(row.scores(metric)), row.name))
+    def sort(self, metric: str | None = None) -> None:
+        """By `metric`, if it suits this kind of target."""
+        self.metric = metric if metric in self.metrics else next(iter(self.metrics))
+        self.rows.sort(key=lambda row: (-mean(row.scores(self.metric)), row.name))
 
 
 def rank(runs: Sequence[Results], predictions: "Mapping[str, pd.DataFrame] | None" = None) -> list[Ranking]:
@@ -92,7 +104,7 @@ def rank(runs: Sequence[Results], predictions: "Mapping[str, pd.DataFrame] | Non
             row = Row(method, name, head, [])
             _add_row(ranking, row, same)
             _count_once(row, predictions or {})
-        ranking.sort("uar")
+        ranking.sort()
         rankings.append(ranking)
     return sorted(rankings, key=lambda each: (each.protocol["shares_speakers"], each.name))
 
@@ -125,8 +137,12 @@ def _count_once(row: Row, predictions: "Mapping[str, pd.DataFrame]") -> None:
     def outcome(run: Results) -> object:
         scores = run["heads"][row.head_name]
         folds = sorted(list(fold.values()) for fold in scores["folds"].values())  # a seed may renumber them
-        answers = sorted(tables[run["id"]][["path", "prediction"]].to_numpy().tolist()) if has_all else None
-        return [scores["classes"], folds, answers]
+        answers = (
+            sorted(tables[run["id"]].filter(regex="^(path$|predict)").to_numpy().tolist())
+            if has_all
+            else None
+        )
+        return [scores.get("classes"), folds, answers]
 
     for idle in [variants.SEEDS, *([seed] for seed in variants.SEEDS)]:
         repeats = grouped(row.runs, partial(variants.seeds_of, but=idle))
@@ -175,7 +191,7 @@ def _head_names(runs: Sequence[Results], head: str) -> dict[str, str]:
 def _corpus_title(run: Results, title: str) -> str:
     settings = run["settings"]
     if run["protocol"]["name"] == "cross_corpus":
-        title += f" from {'+'.join(sorted(settings['protocol']['train']))}"
+        title += f" from {'+'.join(sorted(map(str, settings['protocol']['train'])))}"
     return f"{title} with {distortion}" if (distortion := settings.get("test_distortion")) else title
 
 
@@ -183,8 +199,9 @@ def _corpus_settings(run: Results) -> Settings:
     data = run["data"]
     # A drawn sample has no id, so that its seeds are averaged.
     clips = data["id"] or [data["name"], data["labels"]]
+    of_data = variants.settings_of(run, "data", "test_distortion")
     return (
-        variants.settings_of(run, "data", "test_distortion")
+        {key: value for key, value in of_data.items() if key != variants.SOFT_LABELS}
         | variants.distortion_settings(run, "test_distortion")
         | {"clips": clips}
     )

@@ -1,18 +1,23 @@
 """report.html: one run in one page."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ser import SAMPLE_RATE
+from ser.audio.recording import Recording
 from ser.data.table import name_of, recordings
 from ser.errors import BadAudio
 from ser.features.cochlea import AuditorySpectrogram
 from ser.features.modulation import SpectroTemporalModulation
+from ser.parts.targets import MERITS
 from ser.reports import charts, pictures
 from ser.reports.charts import Line, Plot, percent_axis
+from ser.reports.diagnosis import LabelDiagnosis
 from ser.reports.finished import FinishedRun
+from ser.reports.measures import metrics_of
 from ser.reports.pages import render_page
 from ser.reports.variants import method_title
 
@@ -20,37 +25,59 @@ EXAMPLE_SECONDS = 4
 
 
 def render(run: FinishedRun) -> bytes:
-    found = run.diagnosis
-    labels = list(found.confusions[run.results["primary"]])
-    kinds = list(found.calibration_errors)
+    found, (metric, *others) = run.diagnosis, metrics_of(run.results)
+    is_labelled = isinstance(found, LabelDiagnosis)
     return render_page(
-        "report.html",
+        "labels.html" if is_labelled else "ratings.html",
         results=run.results,
         method=method_title(run.results),
         found=found,
-        roc=Plot(
+        metric=metric,
+        metrics=[*others, metric],
+        own=found.heads.set_index("head").loc[run.results["primary"]].to_dict(),
+        scatters={
+            name: charts.scatter("share" if is_labelled else "rated", own)
+            for name, own in found.pairs.items()
+        },
+        links=list(map(_link, recordings(run.table.loc[found.mistakes.index]))),
+        losses=_losses(run.curves, run.results.get("target", "classes")),
+        example=_example(run),
+        maps=[
+            pictures.label_maps(feature, run.values[name], run.table["label"])
+            for name, feature in run.features.items()
+            if is_labelled and isinstance(feature, SpectroTemporalModulation)
+        ],
+        **(_curves(found) if isinstance(found, LabelDiagnosis) else {}),
+    )
+
+
+def _link(clip: Recording) -> str:
+    """A browser plays only the stretch that the fragment names."""
+    times = "" if clip.start is None and clip.end is None else f"#t={clip.start or 0:.3f}"
+    return (
+        Path(str(clip.source)).absolute().as_uri() + times + ("" if clip.end is None else f",{clip.end:.3f}")
+    )
+
+
+def _curves(found: LabelDiagnosis) -> dict[str, Plot]:
+    labels, kinds = list(next(iter(found.confusions.values()))), list(found.calibration_errors)
+    return {
+        "roc": Plot(
             percent_axis("false-positive rate %"),
             percent_axis("true-positive rate %"),
             _lines(found.roc, labels),
             diagonal=True,
         ),
-        precision_recall=Plot(
+        "precision_recall": Plot(
             percent_axis("recall %"), percent_axis("precision %"), _lines(found.precision_recall, labels)
         ),
-        reliability=Plot(
+        "reliability": Plot(
             percent_axis("confidence %"),
             percent_axis("accuracy %"),
             _lines(found.reliability, kinds, dots=True),
             diagonal=True,
         ),
-        losses=_losses(run.curves),
-        example=_example(run),
-        maps=[
-            pictures.label_maps(feature, run.values[name], run.table["label"])
-            for name, feature in run.features.items()
-            if isinstance(feature, SpectroTemporalModulation)
-        ],
-    )
+    }
 
 
 def _lines(table: pd.DataFrame, names: list[str], dots: bool = False) -> list[Line]:
@@ -61,7 +88,7 @@ def _lines(table: pd.DataFrame, names: list[str], dots: bool = False) -> list[Li
     ]
 
 
-def _losses(curves: Mapping[str, Mapping[str, list[float]]]) -> dict[str, Plot]:
+def _losses(curves: Mapping[str, Mapping[str, list[float]]], target: str) -> dict[str, Plot]:
     """For each network, a faint line for each fold, and their mean."""
     plots = {}
     for network in dict.fromkeys(name for networks in curves.values() for name in networks):
@@ -78,7 +105,8 @@ def _losses(curves: Mapping[str, Mapping[str, list[float]]]) -> dict[str, Plot]:
         ]
         lines.append(Line("mean", list(table.mean(axis=1).dropna().items()), colour, dots=single))
         x = charts.number_axis("epoch", 0, len(table), least_step=1)
-        y = charts.number_axis("training loss", min(0, table.min(axis=None)), 1.05 * table.max(axis=None))
+        title = f"development {MERITS[target]}" if network.endswith("_dev") else "training loss"
+        y = charts.number_axis(title, min(0, table.min(axis=None)), max(0, 1.05 * table.max(axis=None)))
         plots[network] = Plot(x, y, lines)
     return plots
 

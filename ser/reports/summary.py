@@ -1,13 +1,12 @@
 """Results as text for a terminal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ser.errors import a_few
+from ser.reports.measures import OF_RATINGS, heading, main_metric, metrics_of, percent, shown
 from ser.reports.variants import method_title
 from ser.support import progress
-
-METRICS = {"uar": "UAR", "accuracy": "accuracy", "f1": "F1"}
 
 
 def is_fold_mean(protocol: Mapping[str, Any]) -> bool:
@@ -26,10 +25,6 @@ def describe_protocol(protocol: Mapping[str, Any]) -> str:
     return protocol["description"] + "; mean over folds" * (is_fold_mean(protocol) and protocol["folds"] > 1)
 
 
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.1f}"
-
-
 def describe_size(data: Mapping[str, Any]) -> str:
     speakers = f" of {data['speakers']} speakers" if data["speakers"] else ""
     return f"{data['clips']} {'synthetic ' * data['synthetic']}clips{speakers}"
@@ -46,17 +41,80 @@ def describe_data(data: Mapping[str, Any]) -> str:
 
 def run_summary(results: Mapping[str, Any]) -> str:
     title = f"{method_title(results)} on {describe_data(results['data'])}"
+    metrics, primary = metrics_of(results), results["heads"][results["primary"]]
     rows = [
         (
             name + " *" * (name == results["primary"]),
-            *(percent(headline(results, name, key)) for key in METRICS),
+            *(shown(headline(results, name, key), key) for key in metrics),
         )
         for name in results["heads"]
     ]
-    heads = progress.table(("head", "UAR %", "accuracy %", "F1 %"), rows)
-    protocol = describe_protocol(results["protocol"])
-    notes = ["* primary: in the saved model", _majority(results), *_never_recalled(results)]
-    return "\n".join([title, f"Protocol: {protocol}", "", heads, *notes])
+    heads = progress.table(("head", *map(heading, metrics)), rows)
+    lines = [
+        title,
+        f"Protocol: {describe_protocol(results['protocol'])}",
+        "",
+        heads,
+        "* primary: in the saved model",
+    ]
+    lines += (
+        ["", rating_table(primary)]
+        if "ratings" in primary
+        else [_majority(results), *_never_recalled(results)]
+    )
+    lines += ["", vote_table(primary["votes"])] if "votes" in primary else []
+    for name, groups in results.get("breakdown", {}).items():
+        lines += ["", _breakdown(name, groups, main_metric(results))]
+    return "\n".join(lines)
+
+
+def score_line(scores: Mapping[str, Any]) -> str:
+    if "ratings" in scores:
+        return f"{scores['ccc']:z.3f} concordance"
+    return f"{scores['uar']:.1%} UAR, {scores['accuracy']:.1%} accuracy"
+
+
+def details(scores: Mapping[str, Any]) -> str:
+    """By rating, or by label."""
+    if "ratings" in scores:
+        return rating_table(scores)
+    return "\n\n".join([class_table(scores), *([vote_table(scores["votes"])] if "votes" in scores else [])])
+
+
+def with_interval(figures: Mapping[str, float], metric: str) -> str:
+    value, low, high = (shown(figures[metric + end], metric) for end in ("", "_low", "_high"))
+    return f"{value} ({low} to {high})"
+
+
+def rating_table(scores: Mapping[str, Any], key: str = "ratings") -> str:
+    rows = [(name, *(with_interval(own, each) for each in OF_RATINGS)) for name, own in scores[key].items()]
+    table = progress.table((key.removesuffix("s"), *OF_RATINGS.values()), rows)
+    return f"{table}\nIn brackets: the {scores['intervals']}."
+
+
+def describe_votes(votes: Mapping[str, Any]) -> str:
+    return (
+        f"Against the listeners' majority: {shown(votes['majority_uar'], 'uar')}% UAR and "
+        f"{percent(votes['majority_accuracy'])}% accuracy. Against their shares: a mean concordance of "
+        f"{votes['ccc']:z.3f} and a cross-entropy of {votes['cross_entropy']:.3f}."
+    )
+
+
+def vote_table(votes: Mapping[str, Any]) -> str:
+    return f"{describe_votes(votes)}\n\n{rating_table(votes, 'shares')}"
+
+
+def _breakdown(name: str, groups: Sequence[Mapping[str, Any]], metric: str) -> str:
+    rows = [
+        (
+            *(group[key] for key in ("value", "clips", "speakers")),
+            shown(group[metric], metric),
+            f"{shown(group['low'], metric)} to {shown(group['high'], metric)}",
+            group["resampled"],
+        )
+        for group in groups
+    ]
+    return progress.table((name, "clips", "speakers", heading(metric), "95% interval", "over"), rows)
 
 
 def _tested(results: Mapping[str, Any], head: str) -> dict[str, Any]:

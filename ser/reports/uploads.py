@@ -8,7 +8,8 @@ import pandas as pd
 import wandb
 
 from ser import SAMPLE_RATE
-from ser.reports.summary import METRICS, data_title, describe_protocol, headline
+from ser.reports.measures import main_metric, metrics_of
+from ser.reports.summary import data_title, describe_protocol, headline
 from ser.reports.variants import Results, method_title
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ CHARTS = {
     "precision_recall": _lines("Precision and recall", "recall", "precision", "label"),
     "reliability": _lines("Calibration", "confidence", "accuracy", "probabilities"),
 }
-TABLES = ("heads", "classes", "folds", "speakers", "genders", "mistakes")
+TABLES = ("heads", "classes", "folds", "speakers", "genders", "mistakes", "ratings", "breakdown")
 REPORT_KEY = "report"
 
 
@@ -58,30 +59,45 @@ def names(results: Results) -> dict[str, Any]:
 def scores(run: "FinishedRun") -> dict[str, Any]:
     """The primary head's under plain names, and each head's under its own."""
     results, interval = run.results, run.diagnosis.interval
+    main = main_metric(results)
     heads = {
-        head: {metric: headline(results, head, metric) for metric in METRICS}
-        | {"uar_fold_mean": own["uar_fold_mean"]}
+        head: {metric: headline(results, head, metric) for metric in metrics_of(results)}
+        | {f"{main}_fold_mean": own[f"{main}_fold_mean"]}
+        | {
+            f"{key}/{name}": each[key]
+            for name, each in own.get("ratings", {}).items()
+            for key in metrics_of(results)
+        }
+        | {f"votes/{key}": value for key, value in own.get("votes", {}).items() if isinstance(value, float)}
         for head, own in results["heads"].items()
     }
     return (
         {f"{head}/{metric}": value for head, figures in heads.items() for metric, value in figures.items()}
         | heads[results["primary"]]
-        | {"uar_low": interval.low, "uar_high": interval.high}
+        | {f"{main}_low": interval.low, f"{main}_high": interval.high}
         | {key: names(results)["run"][key] for key in ("protocol", "shares_speakers")}
     )
 
 
 def media(run: "FinishedRun", report: Path, with_audio: bool) -> dict[str, Any]:
-    found = vars(run.diagnosis)
-    counts = found["confusions"][run.results["primary"]].rename_axis(index="label", columns="prediction")
-    found = found | {"confusion": counts.stack().reset_index(name="clips")}
+    found, primary = dict(vars(run.diagnosis)), run.results["heads"][run.results["primary"]]
+    if "confusions" in found:
+        counts = found["confusions"][run.results["primary"]].rename_axis(index="label", columns="prediction")
+        found["confusion"] = counts.stack().reset_index(name="clips")
+    rated = primary.get("ratings") or primary.get("votes", {}).get("shares", {})
+    found["ratings"] = pd.DataFrame([{"rating": name, **figures} for name, figures in rated.items()])
+    groups = run.results.get("breakdown", {})
+    found["breakdown"] = pd.DataFrame([{"column": name, **each} for name in groups for each in groups[name]])
     items: dict[str, Any] = {
         REPORT_KEY: wandb.Html(report.read_text("utf-8"), inject=False, data_is_not_path=True)
     }
-    items |= {name: _table(found[name]) for name in TABLES if len(found[name])}
+    items |= {name: _table(found[name]) for name in TABLES if len(found.get(name, ()))}
     for name, chart in CHARTS.items():
-        if len(found[name]):
+        if len(found.get(name, ())):
             items[name] = wandb.plot_table(chart.preset, _table(found[name]), chart.fields, chart.strings)
+    for name, pairs in found["pairs"].items():
+        table = wandb.Table(["true", "predicted"], pairs.tolist())
+        items[f"scatter/{_key(name)}"] = wandb.plot.scatter(table, "true", "predicted", name)
     if with_audio and len(found["mistakes"]):
         items["mistakes_audio"] = _audio(run)
     return items
@@ -89,10 +105,15 @@ def media(run: "FinishedRun", report: Path, with_audio: bool) -> dict[str, Any]:
 
 def model(results: Results, path: Path) -> wandb.Artifact:
     name = re.sub(r"[^A-Za-z0-9_.-]", "_", f"{results['data']['name']}-{results['method']}")[:100]
-    scored = {metric: headline(results, results["primary"], metric) for metric in METRICS}
+    scored = {metric: headline(results, results["primary"], metric) for metric in metrics_of(results)}
     artifact = wandb.Artifact(name, type="model", metadata=names(results)["run"] | scored)
     artifact.add_file(str(path))
     return artifact
+
+
+def _key(name: str) -> str:
+    """W&B makes a file's name of it."""
+    return re.sub(r"[^\w-]", "_", name)
 
 
 def _table(table: pd.DataFrame) -> wandb.Table:
@@ -104,7 +125,12 @@ def _audio(run: "FinishedRun") -> list[wandb.Audio]:
     from ser.data.table import recordings
 
     mistakes = run.diagnosis.mistakes
-    captions = (f"{row.path}: {row.label}, taken for {row.prediction}" for row in mistakes.itertuples())
+    caption = (
+        "{path}: {label}, taken for {prediction}"
+        if "label" in mistakes
+        else "{path}: {rating} {rated:g}, not {predicted:g}"
+    )
+    captions = map(caption.format_map, mistakes.to_dict("records"))
     return [
         wandb.Audio(recording.read().wave().clip(-1, 1), SAMPLE_RATE, caption)
         for recording, caption in zip(recordings(run.table.loc[mistakes.index]), captions, strict=True)

@@ -12,7 +12,8 @@ Settings = dict[str, Any]  # flat, under dotted names
 
 SEEDS = ("seed", "protocol.seed", "data.sample_seed")
 TEST_SECTIONS = ("data", "protocol", "test_distortion")
-NOT_THE_TRUNKS = ("heads", "head", "distortion", "default_augment", "robustness")
+NOT_THE_TRUNKS = ("heads", "head", "distortion", "default_augment", "robustness", "breakdown")
+SOFT_LABELS = "data.soft_labels"  # it changes what is learned, not what is tested
 UNPRINTABLE = ("order", "clips")  # where only these differ, a run's id is shown
 
 
@@ -38,7 +39,8 @@ def method_settings(run: Results) -> Settings:
     """All that shapes the trunk. A section that is unknown here tells variants apart as well."""
     sections = run["settings"].keys() - {*TEST_SECTIONS, *NOT_THE_TRUNKS}
     tuned_for = {"tune.for": run["primary"]} if run["settings"].get("tune") else {}
-    return settings_of(run, *sections) | distortion_settings(run, "augment") | tuned_for
+    learned = {key: value for key, value in settings_of(run, "data").items() if key == SOFT_LABELS}
+    return settings_of(run, *sections) | distortion_settings(run, "augment") | tuned_for | learned
 
 
 def distortion_settings(run: Results, use: str) -> Settings:

@@ -5,7 +5,7 @@ from typing import Any
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
-from ser.reports.summary import METRICS
+from ser.reports.measures import METRICS
 from ser.reports.uploads import CHARTS, REPORT_KEY, TABLES
 
 SHARING = {"Unseen speakers": False, "Speakers shared or unknown": True}
@@ -14,8 +14,9 @@ SHARING = {"Unseen speakers": False, "Speakers shared or unknown": True}
 def views(entity: str, project: str) -> list[workspaces.Workspace]:
     """One to watch jobs, and two for results, so that no chart mixes shared and unseen speakers."""
     losses = panels.LinePlot(title="Loss of each fold", x="epoch", metric_regex="^loss/")
+    merits = panels.LinePlot(title="On the development clips", x="epoch", metric_regex="^dev/")
     by_sweep = workspaces.RunsetSettings(groupby=[workspaces.Metric("Group")])
-    layouts = {"Training": ([_section("Training", [losses])], by_sweep)}
+    layouts = {"Training": ([_section("Training", [losses, merits])], by_sweep)}
     for name, shares in SHARING.items():
         finished = workspaces.RunsetSettings(
             filters=workspaces.And(workspaces.Summary("shares_speakers") == shares),
@@ -41,7 +42,11 @@ def _results() -> list[workspaces.Section]:
         )
         for name, chart in CHARTS.items()
     ]
-    bars = [panels.BarPlot(title=title, metrics=[key], range_x=(0, 1)) for key, title in METRICS.items()]
+    bars = [
+        panels.BarPlot(title=title, metrics=[key], range_x=(0, 1))
+        for key, title in METRICS.items()
+        if key not in ("rmse", "mae")
+    ]
     return [
         _section("Scores", bars),
         _section("Charts", charts),

@@ -9,6 +9,7 @@ __all__, __getattr__ = exporting(
         "cnn": "CNN",
         "codebooks": "Quantise",
         "dictionaries": "WordWeights WordSpace",
+        "finetuning": "FineTuned",
         "layers": "ChooseLayers",
         "learned": "LearnedFrontEnd",
         "projection": "PCA Fisher",

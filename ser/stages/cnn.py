@@ -86,7 +86,7 @@ class CNN(NetworkStage, kind="cnn"):
         """
         # Each weight has a gradient and two moments.
         self._check_size(math.prod(max(1, size // 4) for size in maps.shape[1:]), bytes_each=16)
-        self.keep(sizes=torch.tensor([*maps.shape[1:], len(rows.classes)], device=maps.device))
+        self.keep(sizes=torch.tensor([*maps.shape[1:], len(rows.target.names)], device=maps.device))
         self.build()
         network = nn.Sequential(self.encoder, self.classifier).float()
         initialise(network, rows.generator(maps.device))
@@ -106,6 +106,7 @@ class CNN(NetworkStage, kind="cnn"):
             batch_size=self.batch_size,
             optimiser=self.optimiser,
             one_cycle=True,
+            dev=rows.dev and rows.dev.map(lambda maps: maps.float()[:, None]),
             is_small=self._is_plain,
             fused=fused_cnn.FusedSteps if self._suits_kernels(inputs) else None,
         )

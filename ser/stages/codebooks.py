@@ -88,7 +88,7 @@ class Quantise(Stage, kind="quantise"):
         self.per_class = per_class
 
     def fit(self, inputs: Frames, rows: TrainingRows) -> None:
-        groups = [inputs[rows.labels == c] for c in range(len(rows.classes))] if self.per_class else [inputs]
+        groups = [inputs[clips] for clips in rows.groups] if self.per_class else [inputs]
         codebooks = [lbg(group.values, *self.design)[0] for group in groups]
         levels = [principal_projection(codebook) for codebook in codebooks]
         self.keep(codebooks=torch.stack(codebooks), levels=torch.stack(levels))

@@ -13,7 +13,7 @@ from ser.support.settings import Count, Size
 def learn_words(components: Frames, rows: TrainingRows, words: int, iterations: int) -> Tensor:
     """(classes * words, bins), class by class: PLCA on the components of that class's clips."""
     start = random_components(words, components.values.shape[1], rows.generator()).to(components.values)
-    classes = [components[rows.labels == label].values for label in range(len(rows.classes))]
+    classes = [components[clips].values for clips in rows.groups]
     return torch.cat([plca(spectra, start, iterations)[1] for spectra in classes])
 
 
@@ -58,8 +58,9 @@ class WordSpace(Stage, kind="word_space"):
 
     def fit(self, inputs: Frames, rows: TrainingRows) -> None:
         dictionary = learn_words(inputs, rows, self.words, self.iterations)
-        labels = torch.arange(len(rows.classes), device=inputs.device).repeat_interleave(self.words)
-        word_rows = TrainingRows(Classes(labels, rows.classes), context=rows.context)
+        groups = range(len(dictionary) // self.words)
+        labels = torch.arange(len(groups), device=inputs.device).repeat_interleave(self.words)
+        word_rows = TrainingRows(Classes(labels, tuple(map(str, groups))), context=rows.context)
         self.reduction.fit(dictionary, word_rows)
         self.discriminant.fit(self.reduction(dictionary), word_rows)
 

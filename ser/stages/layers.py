@@ -1,4 +1,4 @@
-"""Which of an encoder's layers carry the labels, judged inside the training fold."""
+"""Which of an encoder's layers carry the target, judged inside the training fold."""
 
 from functools import partial
 from operator import itemgetter
@@ -11,6 +11,7 @@ from ser.errors import UserError
 from ser.parts import Inputs, Stage, TrainingRows, in_batches
 from ser.parts.inputs import HELD_BYTES
 from ser.parts.rows import InnerFolds
+from ser.parts.targets import loss_weights
 from ser.stages.algebra import add_products, ridge
 from ser.stages.scaling import Standardise
 from ser.support.settings import Count, Folds, Positive
@@ -67,9 +68,9 @@ def _standardised(scale: Standardise, layers: Tensor, maps: Tensor) -> Tensor:
 
 def _problem(values: Tensor, clips: Tensor, rows: TrainingRows) -> tuple[Tensor, Tensor]:
     """The design (clips, width + 1), whose constant is the bias, and the targets, both weighted."""
-    root = rows.weights[clips, None].sqrt()
+    root = loss_weights(rows.target)[clips, None].sqrt()
     design = functional.pad(values / values.shape[1] ** 0.5, (0, 1), value=1)
-    return root * design, root * functional.one_hot(rows.labels[clips], len(rows.classes))
+    return root * design, root * rows.target.take(clips).matrix
 
 
 def _error_by_clips(layer: Inputs, rows: TrainingRows, folds: InnerFolds, penalty: float) -> Tensor:
@@ -88,7 +89,7 @@ def _error_by_inputs(layer: Inputs, rows: TrainingRows, folds: InnerFolds, penal
     width = layer.first.shape[1] + 1
 
     def products(clips: Tensor) -> Tensor:
-        total = layer.first.new_zeros((width + len(rows.classes),) * 2)
+        total = layer.first.new_zeros((width + len(rows.target.names),) * 2)
         for own, values in layer.pieces(clips):
             add_products(total, torch.cat(_problem(values, own, rows), dim=1))
         return total.tril() + total.tril(-1).T
@@ -100,6 +101,6 @@ def _error_by_inputs(layer: Inputs, rows: TrainingRows, folds: InnerFolds, penal
     for part in parts:
         seen = (whole - part).double()
         weight = ridge(seen[:width, :width].contiguous(), penalty, seen[:width, width:])
-        residual = torch.cat([weight, -torch.eye(len(rows.classes)).to(weight)])
+        residual = torch.cat([weight, -torch.eye(len(rows.target.names)).to(weight)])
         errors.append((residual * (part.double() @ residual)).sum())
     return torch.stack(errors).sum()

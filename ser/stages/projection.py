@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from torch import Tensor
+from torch.nn import functional
 
 from ser.frames import Frames, Value
 from ser.parts import Stage, TrainingRows
@@ -62,6 +63,7 @@ class Fisher(Projection, kind="fisher"):
 
     Classes count equally. The scatter within them, of the standardised inputs, is shrunk towards its mean:
     by `shrinkage`, or else by Ledoit and Wolf's estimate. Each output has unit variance under that scatter.
+    For ratings, the directions are those that predict them best, at most one each.
     """
 
     def __init__(self, components: Count | None = None, shrinkage: Fraction | None = None) -> None:
@@ -71,9 +73,13 @@ class Fisher(Projection, kind="fisher"):
     def find_axes(self, values: Tensor, rows: TrainingRows) -> Tensor:
         scale = Standardise()
         scale.fit(values, rows)
-        values, labels = scale(values), rows.labels.to(values.device)
-        means = class_means(values, labels)
-        residuals = (values - means[labels]) * (rows.weights.to(values)[:, None] / len(values)).sqrt()
+        residuals = values = scale(values)
+        if rows.target.kind == "ratings":
+            means = functional.pad(rows.target.matrix.to(values).T @ values / len(values), (0, 0, 0, 1))
+        else:
+            means = class_means(values, labels := rows.labels.to(values.device))
+            residuals = values - means[labels]
+        residuals = residuals * (rows.weights.to(values)[:, None] / len(values)).sqrt()
         variances, axes = principal_axes(residuals)
         shrinkage = _ledoit_wolf(residuals, variances) if self.shrinkage is None else self.shrinkage
         shrinkage = max(shrinkage, LEAST_SHRINKAGE)

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ser.parts import Stage, TrainingRows
 from ser.stages.algebra import class_means
@@ -35,7 +36,7 @@ class CorrelationSelection(Stage, kind="correlation_selection"):
         from scipy.stats import rankdata
 
         values = inputs.detach().double().cpu()
-        ranking = fisher_ratios(values, rows.labels.cpu()).argsort(descending=True, stable=True)
+        ranking = _relevance(values, rows).argsort(descending=True, stable=True)
         varies = (values != values[0]).any(dim=0)[ranking]
         columns = ranking[varies] if varies.any() else ranking[:1]
         if len(columns) > 1:
@@ -65,6 +66,16 @@ class CorrelationSelection(Stage, kind="correlation_selection"):
             scale = precision.diagonal().rsqrt()
             partial[members, members.T] = -precision * scale * scale[:, None]
         return partial
+
+
+def _relevance(values: Tensor, rows: TrainingRows) -> Tensor:
+    """(rows, width) -> (width,): the Fisher ratio, or the summed squared correlation with the ratings."""
+    if rows.target.kind != "ratings":
+        return fisher_ratios(values, rows.labels.cpu())
+    columns, ratings = (
+        F.normalize(each - each.mean(dim=0), dim=0) for each in (values, rows.target.matrix.to(values))
+    )
+    return (ratings.T @ columns).square().sum(dim=0)
 
 
 def fisher_ratios(values: Tensor, labels: Tensor) -> Tensor:

@@ -1,9 +1,13 @@
 """Where files go, and writing them whole or not at all."""
 
+import mmap
 import os
 import re
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
@@ -33,7 +37,11 @@ def _elsewhere(path: Path) -> str:
 
 def refuse_anothers(path: Path, signature: bytes, advice: str) -> None:
     """A command may replace only its own output, which it knows by the pattern `signature`."""
-    if os.path.lexists(path) and not (path.is_file() and re.search(signature, path.read_bytes(), re.S)):
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if re.search(signature, content, re.S):
+                return
+    if os.path.lexists(path):
         raise UserError(f"{path} exists, and this command did not write it. {advice}")
 
 
@@ -44,16 +52,23 @@ def make_folder(folder: Path) -> None:
         raise UserError(f"Cannot create the folder {folder}: {error.strerror}.{_elsewhere(folder)}") from None
 
 
-def write_whole(path: Path, content: bytes) -> None:
+@contextmanager
+def writing_whole(path: Path) -> Iterator[BinaryIO]:
     """Readers, and other writers, see the old file or the new one, even if this process is killed."""
     make_folder(path.parent)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         try:
-            draft.write_bytes(content)
+            with draft.open("wb") as file:
+                yield file
             draft.replace(path)
         except BaseException:
             draft.unlink(missing_ok=True)
             raise
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.{_elsewhere(path)}") from None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with writing_whole(path) as file:
+        file.write(content)

@@ -44,3 +44,9 @@ def initialise(network: nn.Module, generator: torch.Generator) -> None:
 
 def own_generators(network: nn.Module) -> list[torch.Generator]:
     return [layer.generator for layer in network.modules() if isinstance(layer, Dropout) and layer.generator]
+
+
+def changing_state(network: nn.Module) -> dict[str, Tensor]:
+    """Its `state_dict` without the frozen parameters."""
+    frozen = {name for name, each in network.named_parameters() if not each.requires_grad}
+    return {name: each for name, each in network.state_dict().items() if name not in frozen}

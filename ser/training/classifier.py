@@ -1,4 +1,4 @@
-"""LightningModules that train one network for a fixed number of epochs. Nothing is validated or chosen."""
+"""LightningModules that train one network."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ser.errors import UserError
-from ser.support.seeded_layers import own_generators
+from ser.support.seeded_layers import changing_state, own_generators
 from ser.training.loaders import Examples, FitDataModule, Shuffled
 from ser.training.plan import Plan
 
@@ -52,7 +52,9 @@ class Training(pl.LightningModule):
 
 
 class Classifier(Training):
-    """Minimises a network's class-balanced loss. A user's callbacks can monitor it as `loss`."""
+    """Minimises a network's loss. A user's callbacks can monitor it as `loss`."""
+
+    strict_loading = False  # a checkpoint leaves out the frozen weights
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
@@ -60,17 +62,29 @@ class Classifier(Training):
 
     def data(self) -> FitDataModule:
         plan = self.plan
-        examples = Examples(plan.inputs, plan.rows.labels, plan.rows.weights, plan.ranks)
         if plan.inputs.seconds is None:
-            return FitDataModule(examples, plan.order)
-        return FitDataModule(examples.on_cpu(), plan.order, plan.context.trainer.workers)
+            return FitDataModule(plan.examples, plan.order, dev=self._dev)
+        workers = plan.context.trainer.workers
+        return FitDataModule(plan.examples.on_cpu(), plan.order, workers, self._dev and self._dev.on_cpu())
+
+    @property
+    def _dev(self) -> Examples | None:
+        dev = self.plan.dev
+        return Examples(dev.inputs, dev.target.expected, torch.ones(len(dev.inputs))) if dev else None
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["state_dict"] = changing_state(self)
+
+    def validation_step(self, batch: Any) -> Tensor:
+        return self.network(batch[0])
 
     def configure_optimizers(self) -> Any:
         optimiser, schedule = self.plan.optimiser_and_schedule()
         return [optimiser], [{"scheduler": schedule, "interval": "step"}] * (schedule is not None)
 
     def configure_gradient_clipping(self, optimizer: Any, *settings: Any, **named: Any) -> None:
-        if limit := self.plan.context.trainer.gradient_clip_val:  # Lightning's own refuses fused optimisers
+        if limit := self.plan.gradient_limit:  # Lightning's own refuses fused optimisers
             nn.utils.clip_grad_norm_(self.parameters(), limit)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
@@ -84,11 +98,11 @@ class Classifier(Training):
                 )
 
     def training_step(self, batch: Any) -> Tensor | None:
-        inputs, labels, weights = batch
-        loss = (self.plan.loss(self.network(inputs), labels) * weights).mean()
+        inputs, expected, weights = batch
+        loss = (self.plan.loss(self.network(inputs), expected) * weights).mean()
         self.total += loss.detach()
         if self.plan.context.trainer.callbacks:  # it is slow
-            self.log("loss", loss, on_step=False, on_epoch=True, sync_dist=True, batch_size=len(labels))
+            self.log("loss", loss, on_step=False, on_epoch=True, sync_dist=True, batch_size=len(expected))
         return loss
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
@@ -105,7 +119,7 @@ class FusedClassifier(Classifier):
         self.automatic_optimization = False
 
     def data(self) -> FitDataModule:
-        return FitDataModule(_Unchanged(), _Runs(**vars(self.plan.order)))
+        return FitDataModule(_Unchanged(), _Runs(**vars(self.plan.order)), dev=self._dev)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch

@@ -80,30 +80,50 @@ class Shuffled(Sampler[Tensor]):
         return [batches[number] for number in torch.randperm(self.count, generator=generator).tolist()]
 
 
+@dataclass
+class Redrawn(Shuffled):
+    """An epoch takes one of each clip's versions, and distorts it anew. `families` is (rows, versions).
+
+    Workers do not know the epoch, so the draw's number goes with the rows, in multiples of their count.
+    """
+
+    families: Tensor = field(kw_only=True)
+
+    def batches(self, epoch: int) -> Any:
+        generator = torch.Generator().manual_seed(hash((self.seed, epoch, 1)))
+        versions = torch.randint(self.families.shape[1], (self.rows, 1), generator=generator)
+        draw = int(torch.randint(1, 2**30, (), generator=generator))
+        chosen = self.families.gather(1, versions)[:, 0] + draw * self.families.numel()
+        return [chosen[rows] for rows in super().batches(epoch)]
+
+
 @dataclass(frozen=True)
 class Examples(Dataset):
-    """A batch's rows -> its inputs, labels and weights. Each of `ranks` takes its share, so none repeats."""
+    """A batch's rows -> its inputs, targets and weights. Each of `ranks` takes its share, so none repeats."""
 
     inputs: Inputs | Mapping[str, Inputs]
-    labels: Tensor
+    expected: Tensor  # labels, shares or ratings
     weights: Tensor
     ranks: Ranks = field(default_factory=Ranks)
 
     def __getitem__(self, rows: Tensor) -> tuple[Any, Tensor, Tensor]:
         own = rows[self.ranks.own :: self.ranks.count] if self.ranks.count > 1 else rows
+        inputs = self.inputs
+        if isinstance(inputs, Inputs) and inputs.seconds is not None:
+            inputs, own = inputs.drawn(int(rows[0]) // len(inputs)), own % len(inputs)
         weights = self.weights[own]
         if self.ranks.count > 1:  # DDP averages the ranks' means, whose shares may differ by a row
             weights = weights * (len(own) * self.ranks.count / len(rows))
-        if isinstance(self.inputs, Inputs):
-            return self.inputs.take(own), self.labels[own], weights
-        return {name: each.take(own) for name, each in self.inputs.items()}, self.labels[own], weights
+        if isinstance(inputs, Inputs):
+            return inputs.take(own), self.expected[own], weights
+        return {name: each.take(own) for name, each in inputs.items()}, self.expected[own], weights
 
     def on_cpu(self) -> "Examples":
         """For worker processes, which cannot use a GPU."""
         inputs: Any = self.inputs
         if isinstance(inputs, Inputs):
             inputs = replace(inputs, device=CPU)
-        return Examples(inputs, self.labels.cpu(), self.weights.cpu(), self.ranks)
+        return Examples(inputs, self.expected.cpu(), self.weights.cpu(), self.ranks)
 
 
 def loader(examples: Any, batches: Any, workers: int | None = 0) -> DataLoader:
@@ -132,12 +152,22 @@ def _as_it_is(batch: Any) -> Any:
 class FitDataModule(pl.LightningDataModule):
     """What every training's Trainer is handed. `order` has `set_epoch`, and gives indices into `examples`."""
 
-    def __init__(self, examples: Any, order: Any, workers: int | None = 0) -> None:
+    def __init__(
+        self, examples: Any, order: Any, workers: int | None = 0, dev: Examples | None = None
+    ) -> None:
         super().__init__()
-        self.examples, self.order, self.workers = examples, order, workers
+        self.examples, self.order, self.workers, self.dev = examples, order, workers, dev
 
     def train_dataloader(self) -> DataLoader:
         return loader(self.examples, self.order, self.workers)
+
+    def val_dataloader(self) -> DataLoader | list[DataLoader]:
+        return self.in_order(self.dev) if self.dev else []
+
+    def in_order(self, examples: Examples) -> DataLoader:
+        return loader(
+            examples, torch.arange(len(examples.expected)).split(self.order.batch_size), self.workers
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """Saved after an epoch. Workers begin to read before Lightning says which epoch it resumes."""

@@ -11,18 +11,25 @@ from torch.nn import functional
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import OneCycleLR
 
-from ser.parts import Context, Inputs, TrainingRows
+from ser.parts import Context, Development, Inputs, TrainingRows
+from ser.parts.targets import loss_weights
 from ser.support.ranks import Ranks
-from ser.training.loaders import Shuffled
+from ser.training.loaders import Examples, Redrawn, Shuffled
 
 MakeOptimiser = Callable[[Iterable[nn.Parameter]], Optimizer]
 Loss = Callable[[Tensor, Tensor], Tensor]
 Steps = Callable[[Tensor], float]  # takes a step on each of (batches, rows), and sums their losses
 
 
-def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """(batch, classes), (batch,) -> each row's loss (batch,)."""
-    return functional.cross_entropy(logits, labels, reduction="none")
+def cross_entropy(logits: Tensor, expected: Tensor, smoothing: float = 0) -> Tensor:
+    """(batch, classes), and labels (batch,) or shares (batch, classes) -> each row's loss (batch,)."""
+    is_label = expected.ndim == 1  # shares are smooth already
+    return functional.cross_entropy(logits, expected, reduction="none", label_smoothing=smoothing * is_label)
+
+
+def squared_error(outputs: Tensor, ratings: Tensor) -> Tensor:
+    """Both (batch, ratings) -> each row's loss (batch,)."""
+    return (outputs - ratings).square().mean(dim=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +47,8 @@ class Plan:
     loss: Loss
     is_small: bool
     fused: Callable[["Plan", Optimizer, Any], Steps] | None  # the last is the schedule
+    dev: Development | None = None
+    clip: float | None = None
 
     @property
     def context(self) -> Context:
@@ -50,12 +59,22 @@ class Plan:
         """On cached features, talking would cost more than it saves."""
         return Ranks() if isinstance(self.inputs.first, Tensor) else self.context.ranks
 
+    @property
+    def examples(self) -> Examples:
+        return Examples(self.inputs, self.rows.target.expected, loss_weights(self.rows.target), self.ranks)
+
+    @property
+    def gradient_limit(self) -> float | None:
+        return self.context.trainer.gradient_clip_val or self.clip
+
     @cached_property
     def order(self) -> Shuffled:
-        seconds = None if self.inputs.seconds is None else self.inputs.seconds[self.inputs.rows]
-        return Shuffled(
-            len(self.inputs), self.batch_size, self.rows.seed, self.is_small, seconds, self.ranks.count
-        )
+        settings = self.batch_size, self.rows.seed, self.is_small
+        if self.inputs.seconds is None:
+            return Shuffled(len(self.inputs), *settings, None, self.ranks.count)
+        families = self.rows.families.cpu()
+        seconds = self.inputs.seconds[self.inputs.rows][families[:, 0]]
+        return Redrawn(len(families), *settings, seconds, self.ranks.count, families=families)
 
     @property
     def steps(self) -> int:

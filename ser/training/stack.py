@@ -55,13 +55,9 @@ class Stack(Training):
         self.recent: list[Tensor] = []
 
     def data(self) -> FitDataModule:
-        inputs, labels, weights = (
-            torch.cat(each)
-            for each in zip(
-                *((p.inputs.whole(), p.rows.labels, p.rows.weights) for p in self.plans), strict=True
-            )
-        )
-        return FitDataModule(Examples(Inputs.of(inputs), labels, weights), _Orders(self.plans))
+        members = [(p.inputs.whole(), p.examples.expected, p.examples.weights) for p in self.plans]
+        inputs, expected, weights = map(torch.cat, zip(*members, strict=True))
+        return FitDataModule(Examples(Inputs.of(inputs), expected, weights), _Orders(self.plans))
 
     def configure_optimizers(self) -> Optimizer:
         if not self.plan.one_cycle:
@@ -76,9 +72,7 @@ class Stack(Training):
         return StackedAdamW(self.weights, factors.to(self.weights.device))
 
     def configure_gradient_clipping(self, optimizer: Any, *settings: Any, **named: Any) -> None:
-        if (limit := self.plan.context.trainer.gradient_clip_val) and (
-            gradient := self.weights.grad
-        ) is not None:
+        if (limit := self.plan.gradient_limit) and (gradient := self.weights.grad) is not None:
             gradient.mul_((limit / (gradient.norm(dim=1, keepdim=True) + 1e-6)).clamp_max(1))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
@@ -92,9 +86,10 @@ class Stack(Training):
         return parameters | dict(zip(self.statistic_names, self.statistics.buffers(), strict=True))
 
     def training_step(self, batch: Any) -> Tensor:
-        inputs, labels, weights = batch  # (batch_size, members, ...)
+        inputs, expected, weights = batch  # (batch_size, members, ...)
         outputs = run_widened(self.plan.network, self.tensors(), inputs).flatten(0, 1)
-        losses = (self.plan.loss(outputs, labels.T.flatten()).view_as(weights.T) * weights.T).mean(dim=1)
+        losses = self.plan.loss(outputs, expected.transpose(0, 1).flatten(0, 1))
+        losses = (losses.view_as(weights.T) * weights.T).mean(dim=1)
         self.recent.append(losses.detach())
         return losses.sum()
 

@@ -22,13 +22,14 @@ from torch.optim import Optimizer
 
 from ser.errors import UserError
 from ser.frames import Value
-from ser.parts import Inputs, TrainingRows
+from ser.parts import Development, Inputs, TrainingRows
 from ser.parts.description import digest
 from ser.support.seeded_layers import own_generators
 from ser.training.checkpoints import OURS, Resumption
 from ser.training.classifier import Classifier, FusedClassifier, Training
-from ser.training.plan import Loss, MakeOptimiser, Plan, Steps, cross_entropy
+from ser.training.plan import Loss, MakeOptimiser, Plan, Steps, cross_entropy, squared_error
 from ser.training.stack import Stack, stacking_key
+from ser.training.stopping import BestEpoch, Epochs, curves_of
 
 LARGE_BYTES = 2**25
 
@@ -43,12 +44,17 @@ def train(
     batch_size: int,
     optimiser: MakeOptimiser,
     one_cycle: bool = False,
-    loss: Loss = cross_entropy,
+    loss: Loss | None = None,
+    dev: Development | None = None,
+    clip: float | None = None,
     is_small: bool = False,
     fused: Callable[[Plan, Optimizer, Any], Steps] | None = None,
 ) -> None:
-    """Fit `network` in place on the inputs' device, with classes balanced, and leave it in eval mode.
+    """Fit `network` in place on the inputs' device, and leave it in eval mode.
 
+    By default the loss is the cross-entropy with the labels, balanced, or with the shares, or the ratings'
+    squared error. With `dev`, whose inputs are like `inputs`, it stops early and keeps its best epoch. `clip`
+    limits the gradient's norm, unless the trainer's settings do.
     The loss by epoch goes to the context's `curves[name]`, and a long training goes on from its checkpoint.
     A network that `is_small` has batches of one size, and on a GPU is stacked with the other folds': it must
     suit `run_widened`, and `one_cycle` then needs AdamW. On a CPU, `fused` takes the steps.
@@ -62,11 +68,13 @@ def train(
         batch_size,
         optimiser,
         one_cycle,
-        loss,
+        loss or (squared_error if rows.target.kind == "ratings" else cross_entropy),
         is_small,
-        fused,
+        fused if rows.target.kind == "classes" else None,
+        dev,
+        clip,
     )
-    if is_small and rows.context.stack and _has_plain_steps(plan):
+    if is_small and rows.context.stack and _has_plain_steps(plan) and not dev:
         rows.context.stack(plan)
     else:
         _train_alone(plan)
@@ -89,16 +97,20 @@ def _has_plain_steps(plan: Plan) -> bool:
 
 def _train_alone(plan: Plan) -> None:
     settings = plan.context.trainer
-    is_exact = settings.precision == "32-true" and not settings.gradient_clip_val
+    is_exact = settings.precision == "32-true" and not plan.gradient_limit
     classifier = (FusedClassifier if plan.fused and is_exact and _has_plain_steps(plan) else Classifier)(plan)
+    best = BestEpoch(plan) if plan.dev else None
+    watchers = [best, Epochs(plan, best) if plan.inputs.seconds is not None else None]
     try:
-        _fit(classifier, [plan])
+        _fit(classifier, [plan], [each for each in watchers if each])
     except torch.OutOfMemoryError:
         raise UserError(
             f"The GPU has too little memory for '{plan.name}'. Halve its batch_size, {plan.batch_size}, "
             f"and set trainer.accumulate_grad_batches={2 * settings.accumulate_grad_batches}"
         ) from None
-    plan.context.curves[plan.name] = classifier.losses
+    if best:
+        best.restore()
+    plan.context.curves.update(curves_of(plan, classifier.losses, best))
 
 
 def _train_stacked(plans: Sequence[Plan]) -> None:
@@ -122,7 +134,7 @@ def _train_stacked(plans: Sequence[Plan]) -> None:
     _train_stacked(plans[len(plans) // 2 :])
 
 
-def _fit(module: Training, plans: Sequence[Plan]) -> None:
+def _fit(module: Training, plans: Sequence[Plan], watchers: Sequence[pl.Callback] = ()) -> None:
     _quieten_lightning()
     if sum(each.inputs.size_in_bytes for each in plans if each.inputs.seconds is None) > LARGE_BYTES:
         gc.collect()  # earlier Trainers and their inputs refer to each other, and full collections are rare
@@ -145,7 +157,10 @@ def _fit(module: Training, plans: Sequence[Plan]) -> None:
         max_epochs=plan.epochs,
         precision=context.trainer.precision,
         accumulate_grad_batches=context.trainer.accumulate_grad_batches,
-        callbacks=[*callbacks, _KeepSignals(), resumption],
+        limit_val_batches=None if plan.dev else 0,
+        num_sanity_val_steps=0,
+        inference_mode=False,
+        callbacks=[*watchers, *callbacks, _KeepSignals(), resumption],
         logger=CSVLogger(logs, name=None, version="") if logs else False,
         enable_checkpointing=any(isinstance(each, Checkpoint) for each in callbacks),
         enable_progress_bar=any(isinstance(each, pl.callbacks.ProgressBar) for each in callbacks),

@@ -1,0 +1,4 @@
+_target_: ser.data.corpora.CREMAD
+name: cremad
+root: null # SER_DATA/cremad
+download: true
