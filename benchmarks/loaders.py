@@ -59,7 +59,8 @@ if __name__ == "__main__":
     method.fit(inputs, rows.with_context(trainer=TrainerSettings(callbacks=[Clock()])), [method.primary])
     loaded, in_memory, waiting = (sum(each[1:]) for each in (Clock.loaded, Clock.in_memory, Clock.waiting))
     print(
-        f"{processor()}, {torch.get_num_threads()} threads, after the first epoch: {2 * len(table) / loaded:.1f} "
-        f"clips a second, which is {in_memory / loaded:.0%} of the speed from memory. "
+        f"{processor()}, {torch.get_num_threads()} threads, after the first epoch: "
+        f"{2 * len(table) / loaded:.1f} clips a second, "
+        f"which is {in_memory / loaded:.0%} of the speed from memory. "
         f"The network waits for {waiting / loaded:.1%} of the time."
     )

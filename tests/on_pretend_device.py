@@ -30,7 +30,7 @@ def attempt(folder, method):
     if "filter_learning_rate" in known:
         settings += ["method.channels=4", "method.low=400"]
     if "encoder" in known:
-        settings += [*tiny_encoder_overrides(folder / "encoder"), "method.keep=2"]
+        settings += [*tiny_encoder_overrides(folder / "encoder"), *["method.keep=2"] * ("keep" in known)]
     before = pretend_device.COUNTS.total()
     ser_command("train", *settings, f"output_dir={folder / method}").succeeded()
     clips = list(predictions_of(folder / method)["path"][:2])

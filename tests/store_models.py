@@ -1,4 +1,4 @@
-"""Adds a small model of each method and head to tests/stored/v<format>: `python tests/store_models.py`.
+"""Adds a small model of each new method, head and target to tests/stored: `python tests/store_models.py`.
 
 A model that is there is never made again, since it stands for those that users have.
 """
@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import soundfile
 from encoders import tiny_encoder_overrides
-from support import QUICK, SIMPLE, probabilities, ser_command
+from support import QUICK, RATED, SIMPLE, annotated, outputs_of, train_on
 
 import ser
 from ser.cli.config import Catalogue, compose
-from ser.data.demo import MANNERS, voice
+from ser.data.demo import MANNERS, Demo, voice
 from ser.evaluation.results import RESULTS_VERSION
 from ser.features.encoder_files import Checkpoint
 from ser.inference.modelfile import FORMAT_VERSION
@@ -34,6 +34,7 @@ SMALLER = {
     "method.branches.cortex.feature.feature.bands": 2,
     "head.nearest_vote.voter.per_class": 50,
 }
+VOTED = "data.votes={anger:n_anger,happiness:n_happiness,neutral:n_neutral,sadness:n_sadness}"
 TWO_LABELS = ["data.emotions=[happiness,sadness]"]
 
 
@@ -47,7 +48,7 @@ def has(config, key):
 
 def store(name, *overrides):
     target = STORED / f"v{FORMAT_VERSION}" / f"{name}.safetensors"
-    if target.exists():
+    if any(STORED.glob(f"v*/{target.name}")):
         return
     config = compose(overrides)
     config["head"] = {name: config["head"][name] for name in config["heads"]}
@@ -59,12 +60,26 @@ def store(name, *overrides):
     if has(config, "method.filter_learning_rate"):
         smaller += ["method.channels=9", "method.low=400", "method.epochs=8"]
     with tempfile.TemporaryDirectory() as folder:
-        common = [*QUICK, "data.speakers=4", "data.takes=2", "protocol=holdout", f"output_dir={folder}"]
-        ser_command("train", *common, *smaller, *overrides).succeeded()
+        train(Path(folder), "protocol=holdout", *smaller, *overrides)
         target.parent.mkdir(exist_ok=True)
-        shutil.copy(Path(folder) / "model.safetensors", target)
-    expected = probabilities(ser.load(target).predict(STORED / "voices")).round(5).tolist()
+        shutil.copy(Path(folder) / "run" / "model.safetensors", target)
+    expected = outputs_of(ser.load(target), STORED / "voices").round(5).tolist()
     target.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+
+
+def train(folder, *overrides):
+    table = annotated(Demo(speakers=4, takes=2).clips().table[["path", "label", "speaker", "gender"]])
+    train_on(table, folder / "run", *QUICK, "data.name=synthetic", *overrides).succeeded()
+
+
+def store_run(name, *overrides):
+    if not (run := Path(f"v{RESULTS_VERSION}") / name).exists():
+        with tempfile.TemporaryDirectory() as folder:
+            train(Path(folder), *overrides)
+            run.mkdir()
+            shutil.copy(Path(folder) / "run" / "results.json", run)
+            predictions = (Path(folder) / "run" / "predictions.csv").read_text()
+            (run / "predictions.csv").write_text(predictions.replace(f"{cache_folder()}/", ""))
 
 
 if __name__ == "__main__":
@@ -77,15 +92,14 @@ if __name__ == "__main__":
         for method in Catalogue().files("method"):
             store(method, f"method={method}", *TWO_LABELS * (method == "pitch"))
             primaries.add(compose([f"method={method}"])["heads"][0])
-        for head in Catalogue().files("head").keys() - primaries - {"fused"}:
+        for head in Catalogue().files("head").keys() - primaries - {"fused", "ridge", "output"}:
             method = {"softmax": "stm", "bpn_vote": "mfcc", "bpn_by_gender": "mfcc_by_gender"}.get(
                 head, "hybrid"
             )
             store(f"head_{head}", f"method={method}", f"heads=[{head}]")
-        if not (run := Path(f"v{RESULTS_VERSION}") / "run").exists():
-            with tempfile.TemporaryDirectory() as folder:
-                ser_command("train", *SIMPLE, "data.takes=2", f"output_dir={folder}").succeeded()
-                run.mkdir()
-                shutil.copy(Path(folder) / "results.json", run)
-                predictions = (Path(folder) / "predictions.csv").read_text()
-                (run / "predictions.csv").write_text(predictions.replace(f"{cache_folder()}/", ""))
+        store("finetune_lora", "method=finetune", "method.lora=2")
+        for method in ("hybrid", "best_fused", "finetune"):
+            store(f"ratings_{method}", f"method={method}", RATED)
+        store("votes_whisper", "method=whisper", VOTED)
+        store_run("run", *SIMPLE, "heads=[linear]", VOTED)
+        store_run("run_ratings", *SIMPLE[:-1], RATED, "breakdown=[gender]")

@@ -55,7 +55,8 @@ def ser_command(*arguments):
 def as_table(text):
     header, *rows = from_csv(text)
     table = pd.DataFrame(rows, columns=header, dtype=object)
-    numbers = [name for name in header if name.startswith("p_") or name in ("start", "end")]
+    numbers = [name for name in header if name.startswith(("p_", "predicted_", "share_"))]
+    numbers += [name for name in header if name in ("start", "end", *RATINGS)]
     return table.assign(**{name: [float(cell or "nan") for cell in table[name]] for name in numbers})
 
 
@@ -71,6 +72,12 @@ def probabilities(table):
     return table.filter(regex="^p_").to_numpy()
 
 
+def outputs_of(model, inputs):
+    """Its probabilities or ratings."""
+    table = model.predict(inputs)
+    return table[model.ratings].to_numpy() if model.ratings else probabilities(table)
+
+
 def write_manifest(path, table):
     path.write_text(to_csv([table.columns, *table.itertuples(index=False)]), "utf-8")
     return path
@@ -80,6 +87,27 @@ def train_on(table, folder, *overrides):
     """Train on a table of clips, through a manifest beside the run's folder."""
     manifest = write_manifest(folder.with_name(f"{folder.name}.csv"), table)
     return ser_command("train", "data=manifest", f"data.path={manifest}", f"output_dir={folder}", *overrides)
+
+
+RATINGS = {"arousal": (6, 5, 3, 1), "valence": (-1, 1, 0, -0.8)}  # of the synthetic voices' four labels
+RATED = "data.ratings=[arousal,valence]"
+
+
+def annotated(voices):
+    """With made-up ratings, and a column of votes for each label. Every clip's majority is its label."""
+    random, codes = np.random.default_rng(0), pd.factorize(voices["label"], sort=True)[0]
+    ratings = {
+        name: np.array(own)[codes] + random.normal(0, 0.1, len(codes)) for name, own in RATINGS.items()
+    }
+    votes = {
+        f"n_{label}": 6 * (voices["label"] == label) + random.integers(0, 3, len(codes))
+        for label in sorted(set(voices["label"]))
+    }
+    return voices.assign(**ratings, **votes)
+
+
+def voted(table):
+    return "data.votes={" + ",".join(f"{name[2:]}:{name}" for name in table if name.startswith("n_")) + "}"
 
 
 def encode(path, wave, rate, codec, container=None):

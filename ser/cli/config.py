@@ -81,7 +81,6 @@ class Catalogue:
         listed = [{f"{group}@{group}.{name}": name} for group in LISTED for name in self.files(group)]
         store.store("listed", {"defaults": listed})
         OmegaConf.register_new_resolver("default_method", _default_method, replace=True)
-        OmegaConf.register_new_resolver("if_rated", _if_rated, replace=True)
         OmegaConf.register_new_resolver("workers", _workers, replace=True)
         OmegaConf.register_new_resolver("slurm", _slurm, replace=True)
 
@@ -151,6 +150,10 @@ def _default_method(data: str) -> str:
 
 def _if_rated(ratings: Any, then: Any, otherwise: Any) -> Any:
     return then if ratings else otherwise
+
+
+# On import, since a job's own process resolves it too.
+OmegaConf.register_new_resolver("if_rated", _if_rated, replace=True)
 
 
 def _workers(asked: int | None, accelerator: str) -> int:

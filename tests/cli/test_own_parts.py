@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support import QUICK, ROOT, predictions_of, results_of, ser_command
+from support import QUICK, RATED, ROOT, annotated, predictions_of, results_of, ser_command, train_on
 
 import ser
 
@@ -24,7 +24,7 @@ def lab(tmp_path, monkeypatch):
 
 
 def forget():
-    for name in ("lab", "lab.parts", "lab.corpora", "lab.large"):
+    for name in ("lab", "lab.parts", "lab.corpora", "lab.large", "lab.network"):
         sys.modules.pop(name, None)
 
 
@@ -76,3 +76,17 @@ def test_an_edited_feature_is_recomputed(lab):
     train("before").refused("another run")
     train("after").succeeded()
     assert not predictions_of(lab / "before").equals(predictions_of(lab / "after"))
+
+
+@pytest.mark.parametrize(("target", "metric"), [([], "uar"), ([RATED], "ccc")])
+def test_an_own_network_learns_stops_early_and_embeds(lab, voices, target, metric):
+    split = voices["speaker"].map({"voice2": "dev", "voice3": "test"}).fillna("train")
+    own = ["--config-dir", "lab/conf", "method=gru", *QUICK, *target]
+    train_on(annotated(voices).assign(split=split), lab / "run", *own).succeeded()
+    results = results_of(lab / "run")
+    assert (
+        all(head[metric] > 0.45 for head in results["heads"].values())
+        and results["chosen"]["test"]["gru_epoch"]
+    )
+    embed = ["embed", "run/model.safetensors", voices["path"][0], "--allow", "lab.network.Recurrent"]
+    assert list(ser_command(*embed).succeeded().table())[-2:] == ["v63", "error"]

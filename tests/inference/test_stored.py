@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import probabilities, ser_command
+from support import outputs_of, ser_command
 
 import ser
 from ser.cli.config import Catalogue
@@ -24,10 +24,11 @@ def test_a_stored_model_predicts_as_it_did(path, monkeypatch):
     monkeypatch.chdir(STORED)
     expected = json.loads(path.with_suffix(".json").read_text())
     # Wide enough for another processor's rounding to move a quantised feature.
-    np.testing.assert_allclose(probabilities(ser.load(path).predict("voices")), expected, atol=0.03)
+    np.testing.assert_allclose(outputs_of(ser.load(path), "voices"), expected, atol=0.03)
 
 
 def test_stored_results_of_every_version_are_compared():
-    runs = sorted(STORED.glob("v*/run"))
+    runs = sorted(STORED.glob("v*/run*"))
     out = ser_command("compare", *runs, "--no-report").succeeded().out
-    assert len(runs) == RESULTS_VERSION and "(ser 0.1.0)" in out and "(ser 0.3.0)" in out
+    assert len({run.parent for run in runs}) == RESULTS_VERSION
+    assert all(words in out for words in ("(ser 0.1.0)", "(ser 0.3.0)", "votes=", "CCC"))

@@ -1,11 +1,22 @@
-"""What must always hold, for every file in conf/method. A new method inherits these tests."""
+"""What must always hold, for every file in conf/method and each kind of target. A new method inherits it."""
 
 import numpy as np
 import pytest
 import soundfile
 import torch
 from encoders import tiny_encoder_overrides
-from support import QUICK, predictions_of, probabilities, results_of, ser_command, train_on
+from support import (
+    QUICK,
+    RATED,
+    RATINGS,
+    annotated,
+    predictions_of,
+    probabilities,
+    results_of,
+    ser_command,
+    train_on,
+    voted,
+)
 from torch.nn.utils.rnn import pad_sequence
 
 import ser
@@ -15,32 +26,41 @@ from ser.frames import Frames, split
 
 METHODS = sorted(Catalogue().files("method"))
 TESTED = ["voice2", "voice3"]
+# Between them they have every part that reads ratings or votes. The other methods only recombine those.
+RATING_METHODS = ["best_fused", "finetune", "hybrid", "plca_word_lda", "stm", "stm_learned", "vq_per_emotion"]
+VOTING_METHODS = ["best_fused", "finetune", "mfcc_by_gender", "stm"]
+CASES = [(method, "labels") for method in METHODS]
+CASES += [(method, "ratings") for method in RATING_METHODS] + [(method, "votes") for method in VOTING_METHODS]
 
 
-@pytest.fixture(scope="module", params=METHODS)
-def method(request):
+@pytest.fixture(scope="module", params=CASES, ids="-".join)
+def case(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
-def settings(method, tmp_path_factory):
-    known = compose([f"method={method}"])["method"]
-    overrides = [*QUICK, f"method={method}", *["method.epochs=8"] * ("epochs" in known)]
+def table(case, voices):
+    """Two speakers to train on and two to test on. The gender method gets two emotions."""
+    table = voices.assign(split=np.where(voices["speaker"].isin(TESTED), "test", "train"))
+    table = table[table["label"].isin(["happiness", "sadness"])] if case[0] == "pitch" else table
+    return table if case[1] == "labels" else annotated(table)
+
+
+@pytest.fixture(scope="module")
+def settings(case, table, tmp_path_factory):
+    known = compose([f"method={case[0]}"])["method"]
+    overrides = [*QUICK, f"method={case[0]}", *["method.epochs=8"] * ("epochs" in known)]
+    overrides += {"labels": [], "ratings": [RATED], "votes": [voted(table)]}[case[1]]
     if "filter_learning_rate" in known:  # training through all 97 filters would take minutes
         overrides += ["method.channels=9", "method.low=400"]
+    if "lora" in known:
+        overrides += ["method.head_learning_rate=0.01"]
     return overrides + (tiny_encoder_overrides(tmp_path_factory.mktemp("tiny")) if "encoder" in known else [])
 
 
 @pytest.fixture(scope="module")
-def table(method, voices):
-    """Two speakers to train on and two to test on. The gender method gets two emotions."""
-    table = voices.assign(split=np.where(voices["speaker"].isin(TESTED), "test", "train"))
-    return table[table["label"].isin(["happiness", "sadness"])] if method == "pitch" else table
-
-
-@pytest.fixture(scope="module")
-def run(method, settings, table, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(method) / "run"
+def run(case, settings, table, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(case[0]) / "run"
     train_on(table, folder, *settings).succeeded()
     return folder
 
@@ -55,35 +75,50 @@ def waves(voices):
     return [torch.from_numpy(soundfile.read(path, dtype="float32")[0]) for path in voices["path"][::21]]
 
 
+def outputs(table):
+    """The probabilities or predicted ratings of a run, or of `predict`."""
+    if "prediction" in table:
+        return probabilities(table)
+    return table[[f"predicted_{name}" if "fold" in table else name for name in RATINGS]].to_numpy(float)
+
+
+def with_targets_from(table, rows):
+    targets = table.columns.drop(["path", "speaker", "gender", "split"])
+    return table.assign(**{name: table[name].to_numpy()[rows] for name in targets})
+
+
 def test_it_learns(run, table):
     results = results_of(run)
-    assert results["heads"][results["primary"]]["uar"] > 1 / table["label"].nunique() + 0.15
+    scores = results["heads"][results["primary"]]
+    assert scores["ccc"] > 0.3 if "ccc" in scores else scores["uar"] > 1 / table["label"].nunique() + 0.15
 
 
-def test_shuffled_labels_score_at_chance(settings, table, tmp_path):
+def test_shuffled_targets_score_at_chance(settings, table, tmp_path):
     """Within each side and true emotion every label is equally common, so only a leak can beat chance."""
-    random, names = np.random.default_rng(0), table["label"].unique()
-    labels = table.groupby(["split", "label"])["label"].transform(
-        lambda group: random.permutation(np.resize(names, len(group)))
-    )
-    train_on(table.assign(label=labels), tmp_path / "run", *settings).succeeded()
-    chance = 1 / len(names)
-    spread = np.sqrt(chance * (1 - chance) / (table["split"] == "test").sum())
+    random, rows = np.random.default_rng(0), np.arange(len(table))
+    examples = [own[0] for own in table.groupby("label").indices.values()]
+    for own in table.groupby(["split", "label"]).indices.values():
+        rows[own] = random.permutation(np.resize(examples, len(own)))
+    train_on(with_targets_from(table, rows), tmp_path / "run", *settings).succeeded()
+    chance, tested = 1 / len(examples), (table["split"] == "test").sum()
     for head in results_of(tmp_path / "run")["heads"].values():
-        assert head["uar"] < chance + 3 * spread
+        if "ccc" in head:
+            assert abs(head["ccc"]) < 2 / np.sqrt(tested)
+        else:
+            assert head["uar"] < chance + 3 * np.sqrt(chance * (1 - chance) / tested)
 
 
 def test_the_test_fold_has_no_say_and_a_seed_repeats(settings, table, run, tmp_path):
-    """Other test labels, fewer test clips and another row order: the remaining scores are the same."""
-    changed = table[table["speaker"] != TESTED[1]].copy()
-    tested = changed["split"] == "test"
-    changed.loc[tested, "label"] = list(changed["label"][tested])[::-1]
-    changed.loc[tested, "gender"] = "female"
+    """Other test targets, fewer test clips and another row order: the remaining scores are the same."""
+    changed = table[table["speaker"] != TESTED[1]]
+    rows, tested = np.arange(len(changed)), (changed["split"] == "test").to_numpy()
+    rows[tested] = rows[tested][::-1]
+    changed = with_targets_from(changed, rows).assign(gender=changed["gender"].mask(tested, "female"))
     train_on(changed[::-1], tmp_path / "run", *settings).succeeded()
     after = predictions_of(tmp_path / "run").set_index(["head", "path"])
     before = predictions_of(run).set_index(["head", "path"]).loc[after.index]
-    assert list(after["prediction"]) == list(before["prediction"])
-    np.testing.assert_allclose(probabilities(after), probabilities(before), atol=1e-5)
+    assert list(after.get("prediction", [])) == list(before.get("prediction", []))
+    np.testing.assert_allclose(outputs(after), outputs(before), atol=1e-5)
     refitted, original = (
         ser.load(f / "model.safetensors").pipeline.state_dict() for f in (tmp_path / "run", run)
     )
@@ -93,16 +128,20 @@ def test_the_test_fold_has_no_say_and_a_seed_repeats(settings, table, run, tmp_p
 def test_the_saved_model_is_the_scored_one(run, model):
     scored = predictions_of(run).query("head == @model.info['head']")
     predicted = ser_command("predict", run / "model.safetensors", *scored["path"]).succeeded().table()
-    assert list(predicted["prediction"]) == list(scored["prediction"])
-    calibrated = (torch.tensor(probabilities(scored)).log() / model.info["temperature"]).softmax(dim=1)
-    np.testing.assert_allclose(probabilities(predicted), calibrated, atol=2e-3)
-    np.testing.assert_allclose(probabilities(predicted).sum(axis=1), 1)
+    expected = outputs(scored)
+    if model.labels:
+        assert list(predicted["prediction"]) == list(scored["prediction"])
+        expected = (torch.tensor(expected).log() / model.info["temperature"]).softmax(dim=1)
+        np.testing.assert_allclose(probabilities(predicted).sum(axis=1), 1)
+    np.testing.assert_allclose(outputs(predicted), expected, atol=2e-3)
 
 
 def test_a_file_equals_its_array(model, voices):
     path = voices["path"][0]
-    as_file, as_array = probabilities(model.predict([path, soundfile.read(path)]))
-    np.testing.assert_array_equal(as_file, as_array)
+    inputs = [path, soundfile.read(path)]
+    np.testing.assert_array_equal(*outputs(model.predict(inputs)))
+    as_file, as_array = model.embed(inputs).filter(regex=r"^v\d").to_numpy()
+    assert len(as_file) and np.array_equal(as_file, as_array)
 
 
 def numbers(value):

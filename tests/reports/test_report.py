@@ -46,7 +46,7 @@ def test_a_run_has_one_offline_report_with_every_part(trained):
     assert [part for part in parts if part not in page.text] == []
     links = [value for name, value in page.attributes if name in ("href", "src")]
     assert sum(link.startswith("data:image/png") for link in links) == 1 + len(results["data"]["labels"])
-    assert all(link.startswith("data:") for link in links) and b"url(" not in content
+    assert all(link.startswith(("data:", "file:")) for link in links) and b"url(" not in content
 
 
 def test_users_text_is_text():

@@ -13,8 +13,9 @@ from types import SimpleNamespace
 import pytest
 import wandb
 import yaml
+from encoders import tiny_encoder_overrides
 from made_up import made_up_run
-from support import ROOT, SIMPLE, results_of, ser_command, train_on
+from support import ROOT, SIMPLE, annotated, results_of, ser_command, train_on
 from wandb.proto.wandb_internal_pb2 import Record
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
@@ -121,6 +122,22 @@ def test_a_sweep_logs_a_run_for_each_job_with_every_folds_curve(tmp_path, server
         assert "Confusion matrix" in next(log.files.glob("media/html/*")).read_text("utf-8")
         assert {artifact.type for artifact in log.artifacts} == {"run_table"}
     assert not list(tmp_path.rglob("*.wav"))
+
+
+def test_ratings_and_a_fine_tunings_curves_are_logged(voices, tmp_path):
+    split = voices["speaker"].map({"voice2": "dev", "voice3": "test"}).fillna("train")
+    table = annotated(voices).rename(columns={"valence": "خوشی/x"}).assign(split=split)
+    method = ["method=finetune", "method.epochs=3", *tiny_encoder_overrides(tmp_path / "encoder")]
+    settings = ["trainer=cpu", "data.ratings=[arousal,خوشی/x]", "breakdown=[label]", "logger.audio=true"]
+    assert "W&B" not in train_on(table, tmp_path / "run", *method, *settings).succeeded().err
+    log, scores = logged(tmp_path / "run"), results_of(tmp_path / "run")["heads"]["output"]
+    for key in ("loss/finetune/fold_test", "dev/finetune/fold_test"):
+        assert [row["epoch"] for row in log.history if key in row] == [1, 2, 3]
+    assert (log.last["ccc"], log.last["rmse/arousal"]) == (
+        scores["ccc"],
+        scores["ratings"]["arousal"]["rmse"],
+    )
+    assert {"ratings", "breakdown", "scatter/arousal_table", "mistakes_audio"} <= log.last.keys()
 
 
 def test_the_model_and_audio_go_when_asked(voices, tmp_path, server):
