@@ -3,10 +3,10 @@ encoder: openai/whisper-small # a name on huggingface.co or a folder: Whisper, w
 revision: null # by default the commit under `pinned`, or else the newest
 layers: null # those to pool, counted from 1; null is all
 lora: null # a rank, such as 16; null trains the whole encoder
-epochs: 5
+epochs: 4
 batch_size: 16
-learning_rate: null # the encoder's: 0.04 over its width, or 5e-4 with lora
-head_learning_rate: 1e-3
+learning_rate: null # the encoder's: 0.025 over its width, or 3e-4 with lora
+head_learning_rate: 2e-4
 detect: true # cut each clip to its detected speech
 augment: [speed] # each epoch takes a clip as it is or under one of these, drawn anew
 
@@ -23,6 +23,7 @@ branches:
           layers: ${method.layers}
           precision: float32
           pinned: ${pinned}
+        probe: ${if_rated:${data.ratings},${head.ridge},${head.discriminant}} # what the output layer starts as
         lora: ${method.lora}
         epochs: ${method.epochs}
         batch_size: ${method.batch_size}

@@ -27,10 +27,12 @@ from ser.inference.model import Model
 from ser.inference.modelfile import TrainingClips
 from ser.reports.summary import details, score_line
 from ser.support.imports import import_torchmetrics
+from ser.support.strings import python_strings
 
 EVALUATION = "a saved model on given clips; speakers may be shared"
 
 
+@python_strings()
 def evaluate(arguments: Namespace) -> int:
     model = Model(arguments.model, arguments.allow, arguments.device)
     data = compose(data_overrides(arguments.data))["data"]

@@ -124,7 +124,7 @@ def _source_name(data: dict[str, Any]) -> str | None:
 def _check_distributed(method: Method) -> None:
     if not _reads_waves(method):
         raise UserError(
-            "Several devices share only a training on waveforms, such as method=stm_learned. "
+            "Several devices share only a training on waveforms, such as method=finetune. "
             "To use them for other methods, run a sweep with launcher=local or launcher=slurm."
         )
     if isinstance(method, TunedMethod):

@@ -33,7 +33,7 @@ def embed(arguments: Namespace) -> int:
         vectors.write_csv(sys.stdout.buffer, model, division.places, answers)
         sys.stdout.buffer.flush()
     else:
-        with writing_whole(output) as file:
+        with writing_whole(output) as draft, draft.open("wb") as file:
             write = vectors.write_csv if suffix == ".csv" else vectors.write_parquet
             write(file, model, division.places, answers)
         print(output)

@@ -14,12 +14,14 @@ from ser.reports.comparison_report import SIGNATURE, render_comparison
 from ser.reports.rankings import Ranking, rank
 from ser.support.files import refuse_anothers, write_whole
 from ser.support.progress import say
+from ser.support.strings import python_strings
 
 REPORT = "comparison.html"
 ELSEWHERE = "Choose another place with --report, or give --no-report."
 LAYOUTS = {"terminal": tables.as_terminal, "markdown": tables.as_markdown, "latex": tables.as_latex}
 
 
+@python_strings()
 def compare(arguments: Namespace) -> int:
     metric, baseline = arguments.metric, arguments.baseline
     report = arguments.report or next((path for path in arguments.runs if path.is_dir()), Path()) / REPORT

@@ -17,6 +17,7 @@ Cross-validate a method on a set of clips, and save the model. Without settings,
 method=   by default {DEFAULT_METHOD}, and {DEMO_METHOD} for data=demo"""
 SETTINGS = """\
 Others:   'heads=[svm,linear]'  'augment=[noise]'  'tune={head.svm.c:[1,10]}'  seed=1
+          'data.ratings=[arousal]'  'data.votes={anger:A,neutral:N}'  'breakdown=[age]'
           robustness=true  output_dir=runs/mine  overwrite=true  --config-dir my/conf
 
 `ser train --cfg job` shows every setting, for the data and method given with it."""

@@ -73,7 +73,9 @@ class Lists:
         """By key."""
         path = self.folder / "data.seg.wrd.stm"
         found = re.findall(r"<id=(.*?),lang=.*?,spk=(.*),emotion=", read_text(path)) if path.exists() else []
-        return {key: speaker.rpartition("/")[2] for key, speaker in found}
+        # JL-Corpus's have a folder in front, and MELD spells some in two ways.
+        names, first = {key: name.rpartition("/")[2] for key, name in found}, dict[str, str]()
+        return {key: first.setdefault(name.casefold().rstrip("."), name) for key, name in names.items()}
 
 
 def key_of(entry: Entry) -> str:

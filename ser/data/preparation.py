@@ -14,10 +14,12 @@ from ser.data.subset import Subset
 from ser.data.table import RATING, VOTES, Clips, Source
 from ser.data.voices import has_no_speakers, lacks_speakers
 from ser.errors import a_few
+from ser.support.strings import python_strings
 
 MOST_SPEAKERS_LISTED = 12
 
 
+@python_strings()
 def prepare(
     source: Source,
     subset: Subset,

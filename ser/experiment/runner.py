@@ -24,11 +24,13 @@ from ser.pipeline.trunk import Pipeline
 from ser.support.devices import describe_device
 from ser.support.imports import import_torchmetrics, importing
 from ser.support.progress import say
+from ser.support.strings import python_strings
 
 if TYPE_CHECKING:
     from ser.experiment.crossvalidation import FoldResult
 
 
+@python_strings()
 def run(job: Job) -> tuple[Path, dict[str, Any]]:
     """The run's folder and results. A run that is finished is not done again.
 

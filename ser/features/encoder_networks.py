@@ -35,10 +35,6 @@ class Network(nn.Module):
         """The modules whose linear layers are only ever called, so that others can stand in for them."""
         return iter(self.layers)
 
-    def tunable(self) -> list[nn.Module]:
-        """The modules that fine-tuning trains."""
-        raise NotImplementedError
-
     def loaded(self) -> None:
         """Called once `model` has its weights."""
 
@@ -94,9 +90,6 @@ class Whisper(Network):
     def layers(self) -> nn.ModuleList:
         return self.model.layers
 
-    def tunable(self) -> list[nn.Module]:
-        return [self.model.conv1, self.model.conv2, self.layers]
-
     def embed(self, waves: Sequence[Tensor]) -> tuple[Tensor, list[int]]:
         frames = [math.ceil(len(wave) / (2 * HOP)) for wave in waves]
         padded, steps = pad_sequence(list(waves), batch_first=True), 2 * max(frames)
@@ -128,10 +121,6 @@ class Wav2Vec2(Network):
     @property
     def layers(self) -> nn.ModuleList:
         return self.model.encoder.layers
-
-    def tunable(self) -> list[nn.Module]:
-        """The convolutions stay as they are, as in its paper."""
-        return [self.model.feature_projection, self.layers]
 
     def loaded(self) -> None:
         # Or the kernel is normalised again for every clip.

@@ -16,6 +16,7 @@ from ser.inference import modelfile
 from ser.inference.answers import Answer, Division, Hear, with_band_warning
 from ser.support.devices import choose_device
 from ser.support.files import user_path
+from ser.support.strings import python_strings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -131,6 +132,7 @@ def _warning(answers: Iterator[Answer]) -> Iterator[Answer]:
     return with_band_warning(answers, lambda note: warnings.warn(note, stacklevel=4))
 
 
+@python_strings()
 def _table(rows: list[list[Any]], columns: list[str]) -> "pd.DataFrame":
     import pandas as pd
 

@@ -20,10 +20,12 @@ from ser.reports.finished import FinishedRun
 from ser.reports.measures import metrics_of
 from ser.reports.pages import render_page
 from ser.reports.variants import method_title
+from ser.support.strings import python_strings
 
 EXAMPLE_SECONDS = 4
 
 
+@python_strings()
 def render(run: FinishedRun) -> bytes:
     found, (metric, *others) = run.diagnosis, metrics_of(run.results)
     is_labelled = isinstance(found, LabelDiagnosis)

@@ -75,6 +75,7 @@ def scores(run: "FinishedRun") -> dict[str, Any]:
         {f"{head}/{metric}": value for head, figures in heads.items() for metric, value in figures.items()}
         | heads[results["primary"]]
         | {f"{main}_low": interval.low, f"{main}_high": interval.high}
+        | {"target": results.get("target", "classes")}
         | {key: names(results)["run"][key] for key in ("protocol", "shares_speakers")}
     )
 

@@ -1,5 +1,6 @@
 """A pretrained encoder, trained with its pooling and an output layer: whole, or through LoRA."""
 
+import copy
 from functools import partial
 from typing import Any
 
@@ -7,23 +8,29 @@ import torch
 from torch import Tensor, nn
 
 from ser import SAMPLE_RATE
+from ser.errors import UserError
 from ser.features.encoder import PretrainedEncoder, prepare
 from ser.features.encoder_loading import depth_and_width, load_network
 from ser.features.waveform import as_waves
 from ser.frames import Frames
-from ser.parts import Inputs, NetworkStage, TrainingRows, in_batches
+from ser.parts import Head, Inputs, NetworkStage, TrainingRows, in_batches
+from ser.parts.inputs import fit_on
 from ser.stages.scaling import Standardise
 from ser.support.seeded_layers import Dropout, changing_state
 from ser.support.settings import Count, NonNegative, Positive, ProperFraction, Size
 from ser.support.threads import side_by_side
 
-SCALE_CLIPS = 256  # from which the pooled states' means and deviations are taken
-RATE_BY_WIDTH, LORA_RATE = 0.04, 5e-4  # by default: Adam's steps add up over a layer's inputs
+PROBE_CLIPS = 5_000
+PROBE_SOFTENING = 0.5  # it has seen the training clips, and is too sure of them for the encoder to learn
+RATE_BY_WIDTH, LORA_RATE = 0.025, 3e-4  # by default: Adam's steps add up over a layer's inputs
 GRADIENT_NORM = 1.0
 
 
 class FineTuned(NetworkStage, kind="fine_tuned"):
     """Waveforms -> (clips, layers · 2 · width): `encoder`'s means and deviations, under a learned attention.
+
+    The output layer starts as `probe`, a linear head that is fitted on the encoder as it came: a random one
+    would distort the encoder before it had learned anything.
 
     With `lora`, a rank, each linear layer is frozen and gains a pair of thin ones. Training hears a random
     `crop_seconds` of a longer clip. The stage's `state_dict` holds only what training has changed.
@@ -36,11 +43,12 @@ class FineTuned(NetworkStage, kind="fine_tuned"):
     def __init__(
         self,
         encoder: PretrainedEncoder,
+        probe: Head,
         lora: Size | None = None,
-        epochs: Count = 5,
+        epochs: Count = 4,
         batch_size: Count = 16,
         learning_rate: Positive | None = None,
-        head_learning_rate: Positive = 1e-3,
+        head_learning_rate: Positive = 2e-4,
         weight_decay: NonNegative = 0.01,
         dropout: ProperFraction = 0.2,
         label_smoothing: ProperFraction = 0.1,
@@ -50,6 +58,8 @@ class FineTuned(NetworkStage, kind="fine_tuned"):
         self.encoder, self.lora, self.epochs, self.batch_size = encoder, lora, epochs, batch_size
         self.rates, self.weight_decay = (learning_rate, head_learning_rate), weight_decay
         self.label_smoothing, self.crop = label_smoothing, max(1, int(crop_seconds * SAMPLE_RATE))
+        if probe.takes != "vector":
+            raise UserError("probe must be a linear head on vectors, such as discriminant or ridge.")
         self.scale, self.dropout = Standardise(), Dropout(dropout)
         self.register_state_dict_post_hook(_leave_out_frozen)
 
@@ -63,8 +73,8 @@ class FineTuned(NetworkStage, kind="fine_tuned"):
             self.output = nn.Linear(layers * 2 * width, int(self.outputs))
             if self.lora:
                 _add_lora(self.network, self.lora)
-        for module in () if self.lora else self.network.tunable():
-            module.requires_grad_()
+            else:
+                self.network.layers.requires_grad_()
         self.attention = nn.Parameter(torch.zeros(layers, width))
         self.to(device)
 
@@ -108,14 +118,20 @@ class FineTuned(NetworkStage, kind="fine_tuned"):
     @torch.no_grad()
     def _initialise(self, inputs: Inputs, rows: TrainingRows) -> None:
         self.dropout.generator = generator = rows.generator(inputs.device)
-        for parameter in self.output.parameters():
-            parameter.zero_()
         for name, parameter in self.network.named_parameters():
             if "lora_A" in name:
                 bound = parameter.shape[1] ** -0.5
                 parameter.uniform_(-bound, bound, generator=generator)
-        sample = rows.families[:SCALE_CLIPS, 0]  # clips are in the order of their digests
-        self.scale.fit(inputs[sample].map(self.eval()._pooled), rows)
+        originals = rows.families[:, 0]  # in the order of their digests, so any stretch is a random sample
+        one_of_each = rows.groups[:, originals].int().argmax(dim=1)
+        sample = torch.cat([originals[:PROBE_CLIPS], originals[one_of_each]]).unique()
+        pooled = inputs[sample].deferred(self.eval()._pooled).whole()
+        self.scale.fit(pooled, rows)
+        probe, origin = copy.deepcopy(self.settings["probe"]).to(inputs.device), torch.zeros_like(pooled[:1])
+        fit_on(probe, Inputs.of(self.scale(pooled)), rows.select(sample).with_context(chosen={}))
+        factor = PROBE_SOFTENING if rows.target.kind == "classes" else 1
+        self.output.weight.copy_(factor * torch.autograd.functional.jacobian(probe, origin)[0, :, 0])
+        self.output.bias.copy_(factor * probe(origin)[0])
 
     def _pooled(self, waves: Frames) -> Tensor:
         clips = [prepare(clip, self.encoder.trim) for clip in as_waves(waves.to("cpu"))]

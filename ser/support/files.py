@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 import platformdirs
 
@@ -53,14 +52,13 @@ def make_folder(folder: Path) -> None:
 
 
 @contextmanager
-def writing_whole(path: Path) -> Iterator[BinaryIO]:
-    """Readers, and other writers, see the old file or the new one, even if this process is killed."""
+def writing_whole(path: Path) -> Iterator[Path]:
+    """A draft to write. Readers, and other writers, see the old file or the new, even after a kill."""
     make_folder(path.parent)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         try:
-            with draft.open("wb") as file:
-                yield file
+            yield draft
             draft.replace(path)
         except BaseException:
             draft.unlink(missing_ok=True)
@@ -70,5 +68,5 @@ def writing_whole(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    with writing_whole(path) as file:
-        file.write(content)
+    with writing_whole(path) as draft:
+        draft.write_bytes(content)

@@ -3,13 +3,17 @@
 import errno
 import os
 import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+from support import SIMPLE, ser_command
 
+import ser
 from ser.audio.inputs import find_audio, named_recordings
 from ser.errors import BadAudio, UserError
 
@@ -109,3 +113,19 @@ def test_gits_pointers_say_how_to_fetch_the_audio(folder):
         ["unlocked.wav", "on_windows.wav", "locked.wav"], f"is a git-annex {git} annex get ."
     )
     assert faults(folder) == annexed | {"lfs.wav": f"is a Git LFS {git} lfs pull"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such names")
+def test_names_that_are_not_utf8_pass_through_every_command(voices_folder, tmp_path):
+    root, run = shutil.copytree(voices_folder, tmp_path / "caf\udce9"), tmp_path / "run"
+    data = ["data=folder", f"data.root={root}", "data.speaker_pattern=^([^_]+)_"]
+    ser_command("train", *data, *SIMPLE, "test_distortion=distant", f"output_dir={run}").succeeded()
+    model = run / "model.safetensors"
+    for command in (
+        ["compare", run],
+        ["evaluate", model, root],
+        ["embed", model, root, "-o", tmp_path / "v.parquet"],
+    ):
+        ser_command(*command).succeeded()
+    for table in (ser.load(model).predict(root / "anger"), ser.load(model).embed(root / "anger")):
+        assert table["path"][0].startswith(str(root))

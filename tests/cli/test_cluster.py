@@ -158,6 +158,7 @@ def test_two_ranks_share_the_clips_and_predict_each_test_clip_once(lab, voices, 
     table = table.assign(label=["a", "b"] * 8)
     watched = "method.branches.modulation.stages.learned.front_end._target_=cluster_lab.parts.Watched"
     small = ["method.channels=4", "method.epochs=2", "method.use=[modulation]", "heads=[softmax]"]
+    small += ["method.branches.modulation.stages.learned.gradient_step=1"]
     ddp = ["trainer=ddp", "trainer.accelerator=cpu", "logger=none", "method=stm_learned", watched]
     train_on(table, lab / "run", *ddp, *small).succeeded()
     assert list(predictions_of(lab / "run")["path"]) == list(table["path"][9:])

@@ -227,5 +227,5 @@ def test_help_lists_the_methods_on_a_screen(tmp_path):
     (tmp_path / "method" / "mine.yaml").write_text("# @package method\n# My own bands. More words.\n")
     lines = ser_command("train", "--config-dir", tmp_path, "--help").succeeded().out.splitlines()
     assert len(lines) < 50 and max(map(len, lines)) <= 100
-    described = dict(line.split(maxsplit=1) for line in lines if line.startswith("  "))
+    described = dict(line.split(maxsplit=1) for line in lines if line[:2] == "  " and line[2] != " ")
     assert described["mine"] == "My own bands" and described.keys() >= Catalogue().files("method").keys()

@@ -136,7 +136,7 @@ def test_segments_of_stereo_calls_equal_their_clips(voices, tmp_path):
     train_on(voices, tmp_path / "clips", *SIMPLE).succeeded()
     calls, clips = predictions_of(tmp_path / "calls"), predictions_of(tmp_path / "clips")
     np.testing.assert_array_equal(probabilities(calls), probabilities(clips))
-    assert list(calls)[-3:] == ["channel", "start", "end"]
+    assert list(calls)[-4:] == ["channel", "start", "end", "gender"]
 
 
 def test_a_label_that_a_training_fold_lacks_is_never_predicted_there(voices, tmp_path):

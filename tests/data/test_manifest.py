@@ -95,7 +95,7 @@ def test_other_column_names_and_blanks(tmp_path):
         ("path,label,start\na.wav,x,-1\n", "start is '-1'"),
         ("path,label,start,end\na.wav,x,2,1\n", "not after start"),
         ("path,label,channel\na.wav,x,both\n", "channel is 'both'"),
-        ("path,label,split\na.wav,x,dev\n", "train or test"),
+        ("path,label,split\na.wav,x,later\n", "train, dev or test"),
     ],
 )
 def test_what_is_ambiguous_is_named(tmp_path, text, cause):
@@ -156,7 +156,7 @@ def test_what_is_passed_over_is_said(clips):
     (clips / "01" / "take.xyz").touch()
     assert "1 .xyz" in Folder(str(clips)).clips().notes[0]
     (clips / "clips.csv").write_text('path,label,note\na.wav,x,"first line\nsame as b.wav, but louder"\n')
-    assert "not used: note" in Manifest(str(clips / "clips.csv")).clips().notes[0]
+    assert "copied to the predictions: note" in Manifest(str(clips / "clips.csv")).clips().notes[0]
 
 
 def test_splits_are_not_taken_for_labels(tmp_path):

@@ -69,7 +69,11 @@ def iemocap(number, clip):
 def meld(number, clip):
     sides = [("train", "train_splits")] * 2 + [("valid", "dev_splits_complete"), ("test", "splits_test")]
     side, folder = sides[int(clip.speaker[-1])]
-    return f"{folder}/dia{number % (32 if side == 'train' else 16)}_utt0.mp4", side, clip.speaker
+    return (
+        f"{folder}/dia{number % (32 if side == 'train' else 16)}_utt0.mp4",
+        side,
+        clip.speaker + "." * (number % 2),
+    )
 
 
 def msppodcast(number, clip):

@@ -69,7 +69,7 @@ def test_a_workbook_gives_the_table_of_its_csv(tmp_path):
         "c.wav,TRUE,#N/A,2,x\nd.wav,خشم,2,,x\ne.wav,,,,\n",
         "utf-8",
     )
-    pd.testing.assert_frame_equal(table, Manifest(str(tmp_path / "clips.csv")).clips().table)
+    pd.testing.assert_frame_equal(table.iloc[:, :-1], Manifest(str(tmp_path / "clips.csv")).clips().table)
 
 
 @pytest.mark.parametrize(

@@ -220,7 +220,7 @@ def test_a_model_of_noise_is_not_confident(voices, tmp_path):
         (lambda content: b"", "damaged"),
         (lambda content: content[:-9_999] + bytes([content[-9_999] ^ 1]) + content[-9_998:], "checksum"),
         (lambda content: content.replace(b"anger", b"angst"), "checksum"),
-        (lambda content: content.replace(b'"format_version":"2"', b'"format_version":"3"'), "Upgrade"),
+        (lambda content: content.replace(b'"format_version":"3"', b'"format_version":"4"'), "Upgrade"),
         (lambda content: safetensors.torch.save({"weight": torch.ones(1)}), "not a model of ser"),
     ],
 )

@@ -31,4 +31,4 @@ def test_stored_results_of_every_version_are_compared():
     runs = sorted(STORED.glob("v*/run*"))
     out = ser_command("compare", *runs, "--no-report").succeeded().out
     assert len({run.parent for run in runs}) == RESULTS_VERSION
-    assert all(words in out for words in ("(ser 0.1.0)", "(ser 0.3.0)", "votes=", "CCC"))
+    assert all(words in out for words in ("(ser 0.1.0)", "(ser 0.3.0)", "linear", "CCC"))

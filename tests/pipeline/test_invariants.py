@@ -53,8 +53,6 @@ def settings(case, table, tmp_path_factory):
     overrides += {"labels": [], "ratings": [RATED], "votes": [voted(table)]}[case[1]]
     if "filter_learning_rate" in known:  # training through all 97 filters would take minutes
         overrides += ["method.channels=9", "method.low=400"]
-    if "lora" in known:
-        overrides += ["method.head_learning_rate=0.01"]
     return overrides + (tiny_encoder_overrides(tmp_path_factory.mktemp("tiny")) if "encoder" in known else [])
 
 

@@ -138,6 +138,8 @@ def test_ratings_and_a_fine_tunings_curves_are_logged(voices, tmp_path):
         scores["ratings"]["arousal"]["rmse"],
     )
     assert {"ratings", "breakdown", "scatter/arousal_table", "mistakes_audio"} <= log.last.keys()
+    bars, tables, _ = (section.panels for section in views("team", "ser")[2].sections)
+    assert {*(panel.metrics[0] for panel in bars), *(panel.table_name for panel in tables)} <= log.last.keys()
 
 
 def test_the_model_and_audio_go_when_asked(voices, tmp_path, server):
@@ -230,16 +232,17 @@ def test_the_dashboard_shows_what_is_logged(tmp_path, server):
     training, *results = views("team", "ser")
     (losses,) = training.sections[0].panels
     assert losses.x in log.last and any(re.search(losses.metric_regex, key) for key in log.last)
-    for view, shares in zip(results, (False, True), strict=True):
+    for view, shares in zip(results[::2], (False, True), strict=True):
         scores, charts, tables, (report,) = (section.panels for section in view.sections)
         keys = [panel.metrics[0] for panel in scores] + [panel.table_name for panel in tables]
-        assert {*keys, *report.media_keys} <= log.last.keys()
+        assert {*keys, *report.media_keys} - {"breakdown"} <= log.last.keys()
         for chart in charts:
             (table,) = log.files.glob(f"media/table/{chart.query['summaryTable']['tableKey']}_*")
             assert set(chart.chart_fields.values()) <= set(json.loads(table.read_text())["columns"])
         (sent,) = view._to_model().spec.section.run_sets  # what `save` would send
         assert {key.name.removeprefix("run.value.") for key in sent.grouping} < log.config["run"].keys()
-        (kept,) = sent.filters["filters"]
+        kept, target = sent.filters["filters"]
+        assert log.last[target["key"]["name"]] != target["value"] and target["op"] == "!="
         assert kept["value"] is shares and log.last[kept["key"]["name"]] is False
     assert "Charts: 4 panels" in ser_command("dashboard", "team", "--dry-run").succeeded().out
     ser_command("dashboard", "team").refused("wandb login")

@@ -16,7 +16,9 @@ from ser.data.demo import Demo
 from ser.features.encoder import PretrainedEncoder
 from ser.features.speech import detected_speech
 from ser.features.waveform import Waveform, as_waves
-from ser.parts.description import describe, rebuild
+from ser.heads import Discriminant
+from ser.parts import Head
+from ser.parts.description import describe, import_path, rebuild
 from ser.stages import FineTuned
 from ser.training.loaders import Examples, Redrawn
 
@@ -24,8 +26,22 @@ LABELS = torch.arange(8) % 2
 WAVES = [torch.sin(torch.arange(4000 + 500 * n) * (0.1 + 0.4 * (n % 2) + 0.01 * n)) for n in range(8)]
 
 
+class Blank(Head):
+    """As a probe, it leaves everything to be learned."""
+
+    def fit(self, inputs, rows):
+        pass
+
+    def forward(self, inputs):
+        return 0 * inputs[:, :2]
+
+
+def copy_of(stage):
+    return rebuild(describe(stage), allow=[import_path(Blank)])
+
+
 def fit(folder, lora=None, **context):
-    stage = FineTuned(PretrainedEncoder(str(folder)), lora, 4, 4, 1e-2, crop_seconds=0.3)
+    stage = FineTuned(PretrainedEncoder(str(folder)), Blank(), lora, 4, 4, 1e-2, 1e-2, crop_seconds=0.3)
     stage.fit(stored(WAVES), rows := training_rows(LABELS, ("a", "b"), workers=0, **context))
     return stage.eval(), rows.context.curves
 
@@ -44,18 +60,27 @@ def test_it_learns_and_stores_what_changed_and_nothing_else(architecture, lora, 
     kept = {name.removeprefix("network.") for name in stage.state_dict() if name.startswith("network.")}
     assert kept == changed and len(kept) < len(now) and all(("lora" in name) == bool(lora) for name in kept)
     assert all(each.any() for each in stage.state_dict().values())
-    loaded = rebuild(describe(stage))
+    loaded = copy_of(stage)
     loaded.load_state_dict(stage.state_dict())
     with torch.no_grad():
         assert torch.equal(loaded.eval()(stored(WAVES)), stage(stored(WAVES)))
 
 
+def test_the_output_layer_starts_as_the_probe_on_the_frozen_encoder(tmp_path):
+    write_tiny_encoder(tmp_path)
+    stage = FineTuned(PretrainedEncoder(str(tmp_path)), Discriminant(), None, 1, 4, 1e-12, 1e-12)
+    stage.fit(stored(WAVES), rows := training_rows(LABELS, ("a", "b"), workers=0))
+    frozen = stage.scale(torch.cat([stage.encoder(wave[None]) for wave in WAVES]).flatten(1))
+    (probe := Discriminant()).fit(frozen, rows)
+    torch.testing.assert_close(stage.logits(stage(stored(WAVES))), probe(frozen) / 2, atol=1e-2, rtol=1e-2)
+
+
 def test_a_model_that_lacks_a_changed_weight_does_not_load(tmp_path):
     write_tiny_encoder(tmp_path)
     state = (stage := fit(tmp_path)[0]).state_dict()
-    del state["network.model.conv1.bias"]
-    with pytest.raises(RuntimeError, match="conv1"):
-        rebuild(describe(stage)).load_state_dict(state)
+    del state["network.model.layers.0.fc1.bias"]
+    with pytest.raises(RuntimeError, match="fc1"):
+        copy_of(stage).load_state_dict(state)
 
 
 @pytest.mark.parametrize("lora", [None, 2])
@@ -105,7 +130,6 @@ def test_two_ranks_tune_through_lora_and_stop_together(voices, tmp_path, monkeyp
     method = [
         "method=finetune",
         "method.lora=2",
-        "method.head_learning_rate=0.01",
         *tiny_encoder_overrides(tmp_path / "e"),
     ]
     train_on(table, tmp_path / "run", *QUICK, "trainer=ddp", "trainer.accelerator=cpu", *method).succeeded()

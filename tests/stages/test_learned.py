@@ -41,6 +41,15 @@ def test_the_recomputed_gradient_is_that_of_the_padded_batch(front_end):
         torch.testing.assert_close(own, other, atol=1e-2 * other.abs().max(), rtol=0)
 
 
+def test_every_second_clip_stands_in_for_the_others_gradient(front_end):
+    waves = stored([beating_tone(hertz, 1_500) for hertz in (500, 500, 900, 900)])
+    whole, sampled = (
+        torch.autograd.grad(LogMaps(front_end, 1e-30, step)(waves).sum(), list(front_end.parameters()))
+        for step in (1, 2)
+    )
+    torch.testing.assert_close(sampled, whole)
+
+
 def test_the_loss_falls_and_every_kind_of_filter_moves_even_beside_silence(front_end):
     waves = [beating_tone((500, 1_200)[number % 2], 1_600, number) for number in range(6)]
     rows = training_rows(torch.arange(8) % 2, ("low", "high"))

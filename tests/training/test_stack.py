@@ -53,7 +53,7 @@ def fitted(make, data, stacked, **settings):
 def trainings(monkeypatch):
     """The number of members in each call of `Trainer.fit`."""
     sizes, fit = [], trainer._fit
-    monkeypatch.setattr(trainer, "_fit", lambda module, plans: sizes.append(len(plans)) or fit(module, plans))
+    monkeypatch.setattr(trainer, "_fit", lambda *given: sizes.append(len(given[1])) or fit(*given))
     return sizes
 
 
