@@ -74,7 +74,7 @@ def probabilities(table):
 
 def outputs_of(model, inputs):
     """Its probabilities or ratings."""
-    table = model.predict(inputs)
+    table = model.predict(inputs, any_sound=True)
     return table[model.ratings].to_numpy() if model.ratings else probabilities(table)
 
 

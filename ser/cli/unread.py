@@ -13,11 +13,11 @@ from ser.errors import UserError
 NEEDS = {
     "inner_folds": ("tune", "method.fuse"),
     "data.soft_labels": ("data.votes",),
-    "method.rating_heads": ("data.ratings",),
     "data.sample_seed": ("data.sample",),
     "data.sample_per_gender": ("data.sample",),
 }
 _REFERENCE = re.compile(r"\$\{\s*(?:[\w.]+:\s*)?(\.*)([\w.]*\w)")  # ${a.b}, ${..b} or ${oc.select:a.b,…}
+_IF_RATED = re.compile(r"\$\{if_rated:[^,]*,(\$\{.*?\}),(.*)\}")
 
 
 def refuse_unread(config: DictConfig, overrides: Sequence[str], choices: Mapping[str, str]) -> None:
@@ -28,9 +28,10 @@ def refuse_unread(config: DictConfig, overrides: Sequence[str], choices: Mapping
     typed = [key for key, _, value in pairs if key not in choices and value != "null"]
     if both := [key for key in typed if key in grid]:
         raise UserError(f"{both[0]} is both set and tuned, so its value would do nothing. Leave one out.")
-    if "method.heads" in typed and settings["data"].get("ratings"):
+    is_rated = bool(settings["data"].get("ratings"))
+    if "method.heads" in typed and is_rated:
         raise UserError("method.heads are for labels. For ratings, choose the heads with 'heads=[ridge]'.")
-    read = _with_references(set(_roots(settings, grid)), OmegaConf.to_container(config))
+    read = _with_references(set(_roots(settings, grid)), OmegaConf.to_container(config), is_rated)
     for key in [*typed, *(key for key in map(str, grid) if key.startswith("method."))]:
         if key in NEEDS and not any(OmegaConf.select(config, other) for other in NEEDS[key]):
             raise UserError(f"{key} does nothing without {' or '.join(NEEDS[key])}. Leave it out.")
@@ -70,21 +71,21 @@ def _names(value: Any) -> list[str]:
     return [name for item in value for name in _names(item)] if isinstance(value, list) else [str(value)]
 
 
-def _with_references(paths: set[str], config: Any) -> set[str]:
+def _with_references(paths: set[str], config: Any, is_rated: bool) -> set[str]:
     """And those that their interpolations read, in turn."""
-    references = list(_references(config, []))
+    references = list(_references(config, [], is_rated))
     while more := {to for at, to in references if any(_overlap(at, path) for path in paths)} - paths:
         paths |= more
     return paths
 
 
-def _references(value: Any, at: list[str]) -> Iterator[tuple[str, str]]:
+def _references(value: Any, at: list[str], is_rated: bool) -> Iterator[tuple[str, str]]:
     """Where each interpolation stands, and what it reads."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _references(item, [*at, str(key)])
+            yield from _references(item, [*at, str(key)], is_rated)
     elif isinstance(value, str):
-        for dots, path in _REFERENCE.findall(value):
+        for dots, path in _REFERENCE.findall(_IF_RATED.sub(r"\1" if is_rated else r"\2", value)):
             yield ".".join(at), ".".join([*(at[: -len(dots)] if dots else []), path])
 
 

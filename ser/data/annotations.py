@@ -14,7 +14,9 @@ from ser.errors import UserError, a_few
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 LARGEST = 1e15  # its square is still a float32
 # Tables of predictions have such columns already.
-TAKEN = re.compile("|".join(["path|speaker|fold|head|prediction|error|predicted_.*", *SEGMENT_COLUMNS]), re.I)
+TAKEN = re.compile(
+    "|".join(["path|speaker|gender|group|fold|head|prediction|error|predicted_.*", *SEGMENT_COLUMNS]), re.I
+)
 MOST_NUMBERED_CLASSES = 10
 
 

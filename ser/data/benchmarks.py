@@ -7,10 +7,10 @@ import pandas as pd
 from ser.data.corpora import CORPORA, Corpus
 from ser.data.emobox import KEY, Entry, Lists, key_of
 from ser.data.protocols import Protocol
-from ser.data.several import marked, named_sources
+from ser.data.several import named_sources, with_own_speakers
 from ser.data.splits import Sides, Split, given_folds
 from ser.data.subset import Subset
-from ser.data.table import OTHER, Clips, is_rated, stacked
+from ser.data.table import Clips, is_rated, stacked
 from ser.errors import UserError, a_few, unknown
 
 
@@ -67,13 +67,13 @@ class CrossCorpus(Protocol):
             more, unmet = Subset(label_map=own, **kept).read(source), unmet - own.keys()
             if clips.table["content"].isin(more.table["content"]).mean() > 0.5:
                 raise UserError(f"The test clips are those of {name}. Take it out of protocol.train.")
-            tables.append(marked(more.table, name, source).assign(side="train"))
+            tables.append(with_own_speakers(more.table, name, source).assign(side="train"))
             notes, bad = notes + more.notes, bad | more.bad
         if unmet:
             raise UserError(
                 f"protocol.label_map: nothing in protocol.train has the label {a_few(sorted(unmet))}."
             )
-        table = stacked(tables).drop(columns=OTHER + "source")
+        table = stacked(tables)
         table = table.assign(side=table["side"].where(table["split"] != "dev", "dev"), split="", fold="")
         if is_rated(table):
             return Clips(table, notes, bad)

@@ -12,6 +12,8 @@ from ser.data.table import OTHER, Clips, Source, stacked
 from ser.errors import UserError
 from ser.support.files import user_path
 
+SOURCE = OTHER + "source"
+
 
 def named_sources(entries: Sequence[Any], download: bool) -> dict[str, Source]:
     """Each entry is a corpus's name, a manifest, a folder or a `Source`. They are sorted by name."""
@@ -31,11 +33,9 @@ def named_sources(entries: Sequence[Any], download: bool) -> dict[str, Source]:
     return dict(sorted(sources.items()))
 
 
-def marked(table: pd.DataFrame, name: str, source: Source) -> pd.DataFrame:
-    """With a column `source`. A corpus's speakers are its own; elsewhere, one name is one person."""
-    if isinstance(source, Corpus):
-        table = table.assign(speaker=f"{name}/" + table["speaker"])
-    return table if OTHER + "source" in table else table.assign(**{OTHER + "source": name})
+def with_own_speakers(table: pd.DataFrame, name: str, source: Source) -> pd.DataFrame:
+    """A corpus's speakers are its own. Elsewhere one name is one person, which can never leak."""
+    return table.assign(speaker=f"{name}/" + table["speaker"]) if isinstance(source, Corpus) else table
 
 
 class Several(Source):
@@ -62,7 +62,8 @@ class Several(Source):
         )
         tables, notes, bad = [], list[str](), dict[str, str]()
         for (name, source), clips in zip(self.sources.items(), each, strict=True):
-            table = marked(clips.table, name, source)
+            table = with_own_speakers(clips.table, name, source)
+            table = table if SOURCE in table else table.assign(**{SOURCE: name})
             notes, bad = notes + [f"{name}: {note}" for note in clips.notes], bad | clips.bad
             if has_speakers and not table["speaker"].any():
                 table = table.assign(speaker=name)

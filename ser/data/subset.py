@@ -115,9 +115,9 @@ class Subset(Configured):
             return table, notes + more
         if votes:
             counts = annotations.vote_counts(listed, votes, self.label_map)
-            if self.target == "majority" or not table["label"].any():
-                labels, more = annotations.majority(counts)
-                table, notes = table.assign(label=labels), notes + more
+            is_open = (table["label"] == "") | (self.target == "majority")
+            labels, more = annotations.majority(counts[is_open])
+            table, notes = table.assign(label=table["label"].mask(is_open, labels)), notes + more
             table = pd.concat([table, counts.add_prefix(VOTES)], axis=1)
         if unlabelled := (table["label"] == "").sum():
             notes.append(f"Left out {unlabelled} clips without a label.")

@@ -57,6 +57,7 @@ def test_what_cannot_be_read_is_refused_by_name(listed, text, settings, words):
 
 def test_the_majority_is_the_label_unless_one_is_given(listed):
     text = "path,label,A,J,O\na.wav,joy,3,1,\nb.wav,anger,2,2,0\nc.wav,joy,0,0,0\n"
+    assert list(listed(text.replace("a.wav,joy", "a.wav,"), votes=VOTES).table["label"])[:2] == ["anger"] * 2
     given = listed(text, votes=VOTES).table
     assert list(given["label"]) == ["joy", "anger", "joy"]
     assert shares(given, ["anger", "joy"]).to_numpy().tolist() == [[0.75, 0.25], [0.5, 0.5], [0, 1]]
@@ -97,6 +98,10 @@ def test_a_head_takes_only_its_kinds_of_target(voices, tmp_path):
     train_on(table, run, *SIMPLE, "heads=[ridge]").refused("'ridge' only predicts ratings")
     train_on(table, run, RATED, "method=mfcc").refused("'ridge' needs one vector")
     train_on(table, run, RATED, "method.heads=[linear]").refused("heads=[ridge]")
+    train_on(table, run, "method=finetune", "head.ridge.penalty=1").refused("would do nothing")
+    train_on(table, run, RATED, "head.discriminant.penalty=1", "method=best_fused").refused(
+        "would do nothing"
+    )
     train_on(table, run, *SIMPLE, "data.soft_labels=false").refused("data.votes")
 
 

@@ -41,7 +41,7 @@ def copy_of(stage):
 
 
 def fit(folder, lora=None, **context):
-    stage = FineTuned(PretrainedEncoder(str(folder)), Blank(), lora, 4, 4, 1e-2, 1e-2, crop_seconds=0.3)
+    stage = FineTuned(PretrainedEncoder(str(folder)), Blank(), lora, 4, 4, 3e-4, 1e-2, crop_seconds=0.3)
     stage.fit(stored(WAVES), rows := training_rows(LABELS, ("a", "b"), workers=0, **context))
     return stage.eval(), rows.context.curves
 

@@ -16,6 +16,8 @@ from ser.features import AuditorySpectrogram, Entropies, SpectroTemporalModulati
 from ser.support import devices
 
 METHODS = sorted(Catalogue().files("method"))
+METHODS += ["finetune+ratings-dev", "best_fused+ratings", "best_fused+votes", "stm+ratings", "stm+votes-dev"]
+METHODS += ["hybrid+ratings-heads", "hybrid+votes-heads"]
 INTERPRETED = """
 import torch
 from ser.features import AuditorySpectrogram, SpectroTemporalModulation, batches
