@@ -4,7 +4,7 @@ high: 1600
 channels: 97
 epochs: 30
 batch_size: 32
-filter_learning_rate: 1e-3
+filter_learning_rate: 0.02
 
 branches:
   modulation:

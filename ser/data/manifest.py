@@ -92,7 +92,7 @@ class Manifest(Source):
         sheet = self._workbook_sheet() if self.path.suffix.lower() in WORKBOOKS else self._text_sheet()
         header = self._header(sheet.lines[sheet.top])
         unused = self._unused(header)
-        notes = [f"These columns are not used, but copied to the predictions: {shortened(unused)}."] * bool(
+        notes = [f"These columns are not learned from, only copied to the predictions: {shortened(unused)}."] * bool(
             unused
         )
         records = dict(self._records(sheet, header))
