@@ -92,9 +92,9 @@ class Manifest(Source):
         sheet = self._workbook_sheet() if self.path.suffix.lower() in WORKBOOKS else self._text_sheet()
         header = self._header(sheet.lines[sheet.top])
         unused = self._unused(header)
-        notes = [f"These columns are not learned from, only copied to the predictions: {shortened(unused)}."] * bool(
-            unused
-        )
+        notes = [
+            f"These columns are not learned from, only copied to the predictions: {shortened(unused)}."
+        ] * bool(unused)
         records = dict(self._records(sheet, header))
         if not records:
             raise UserError(f"{sheet.name} lists no clips below its header.")

@@ -60,7 +60,7 @@ class FineTuned(NetworkStage, kind="fine_tuned"):
         self.label_smoothing, self.crop = label_smoothing, max(1, int(crop_seconds * SAMPLE_RATE))
         if probe.takes != "vector":
             raise UserError("probe must be a linear head on vectors, such as discriminant or ridge.")
-        self.scale, self.dropout = Standardise(), Dropout(dropout)
+        self.probe, self.scale, self.dropout = probe, Standardise(), Dropout(dropout)  # only a copy is fitted
         self.register_state_dict_post_hook(_leave_out_frozen)
 
     def build(self) -> None:
@@ -127,7 +127,7 @@ class FineTuned(NetworkStage, kind="fine_tuned"):
         sample = torch.cat([originals[:PROBE_CLIPS], originals[one_of_each]]).unique()
         pooled = inputs[sample].deferred(self.eval()._pooled).whole()
         self.scale.fit(pooled, rows)
-        probe, origin = copy.deepcopy(self.settings["probe"]).to(inputs.device), torch.zeros_like(pooled[:1])
+        probe, origin = copy.deepcopy(self.probe).to(inputs.device), torch.zeros_like(pooled[:1])
         fit_on(probe, Inputs.of(self.scale(pooled)), rows.select(sample).with_context(chosen={}))
         factor = PROBE_SOFTENING if rows.target.kind == "classes" else 1
         self.output.weight.copy_(factor * torch.autograd.functional.jacobian(probe, origin)[0, :, 0])
