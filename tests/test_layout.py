@@ -98,4 +98,6 @@ def test_the_tests_mirror_the_layers():
 )
 def test_a_package_exports_its_public_names(package):
     module = importlib.import_module(f"ser.{package}")
-    assert module.__all__ and all(hasattr(module, name) for name in module.__all__)
+    names = {"Form": "Literal"}  # an alias has the name of its type
+    assert module.__all__
+    assert all(getattr(module, name).__name__ == names.get(name, name) for name in module.__all__)

@@ -1,5 +1,6 @@
 """`ser compare`."""
 
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -97,4 +98,4 @@ def _is_a_runs_own(path: Path) -> bool:
 def _is_another_tools(results: Path) -> bool:
     """It may keep a results.json of its own. One of ours that is damaged is still refused by name."""
     beside = results.with_name(PREDICTIONS).exists() and not results.with_name(MODEL).exists()
-    return beside and b'_fold_mean"' not in results.read_bytes()
+    return beside and not re.search(rb'"(uar|ccc)_fold_mean"', results.read_bytes())

@@ -1,5 +1,6 @@
 """From the clips that a source lists to those that a run uses: labelled, read, and in the wanted subset."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -11,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from ser.data import annotations
-from ser.data.annotations import NUMBER
 from ser.data.locating import composed
 from ser.data.measurement import Listener, measure
 from ser.data.messages import setting
@@ -22,6 +22,8 @@ from ser.parts.description import digest
 from ser.support.settings import Configured, Count, NonNegative, Positive, Seed, checked
 
 GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": "male"}
+# Narrower than a rating: only a spreadsheet's exponent makes a label a number, and 1e1 may be a code.
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]\d\d)?")
 
 
 class Subset(Configured):

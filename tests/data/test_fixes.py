@@ -129,6 +129,11 @@ def test_twin_labels_are_refused(few, tmp_path, twins):
         Subset().labelled(Manifest(str(manifest)))
 
 
+def test_codes_that_look_like_exponents_are_labels_of_their_own(few, tmp_path):
+    manifest = write_manifest(tmp_path / "clips.csv", few.assign(label=["1e1", "10"] * 4))
+    assert set(Subset().labelled(Manifest(str(manifest))).table["label"]) == {"1e1", "10"}
+
+
 def test_twin_labels_are_merged_as_suggested(few, tmp_path):
     twins = {name: name.upper() for name in [*AWKWARD[:-1], "null"]} | {"1,0": "1", "é": "e\u0301"}
     table = pd.concat([few, *(few[:4].assign(label=pair * 2) for pair in twins.items())])
