@@ -84,7 +84,7 @@ class CrossCorpus(Protocol):
                 for name, own in zip(self.sources, labels[1:], strict=True)
             )
             raise UserError(
-                f"These corpora share fewer than two labels. "
+                "These corpora share fewer than two labels. "
                 f"The test clips have {', '.join(sorted(labels[0]))}; "
                 f"{'; '.join(has)}. data.label_map renames the first, and protocol.label_map the others."
             )

@@ -11,7 +11,7 @@ from ser.data.shortcuts import shortcuts
 from ser.data.speaker_names import suggest_speakers
 from ser.data.splits import Split
 from ser.data.subset import Subset
-from ser.data.table import RATING, VOTES, Clips, Source
+from ser.data.table import Clips, Source, target_columns
 from ser.data.voices import has_no_speakers, lacks_speakers
 from ser.errors import a_few
 from ser.support.strings import python_strings
@@ -44,7 +44,7 @@ def prepare(
     for message in clips.messages():
         show(message)
     # In the order of their content, so that neither file names nor row order can change a result.
-    targets = [name for name in clips.table if name.startswith((RATING, VOTES))]
+    targets = target_columns(clips.table)
     table = clips.table.sort_values(["content", "label", "speaker", *targets])
     split = protocol.split(table)
     for note in split.notes:

@@ -14,7 +14,7 @@ from ser.data.annotations import shares
 from ser.data.extraction import Extractor
 from ser.data.links import linked
 from ser.data.splits import NOBODY
-from ser.data.table import RATING, VOTES, is_rated, prefixed
+from ser.data.table import RATING, is_rated, prefixed, target_kind
 from ser.data.voices import INNER_GROUPS, estimate_voices, has_no_speakers
 from ser.features.speech import detected_speech
 from ser.features.waveform import SpeechSpans, Waveform, as_frames
@@ -144,7 +144,7 @@ def target_of(table: pd.DataFrame, device: torch.device, soft_labels: bool = Tru
         return Ratings(torch.tensor(ratings.to_numpy(np.float32), device=device), tuple(ratings))
     codes, classes = pd.factorize(table["label"], sort=True)
     labels = torch.from_numpy(codes).to(device)
-    if not soft_labels or prefixed(table, VOTES).empty:
+    if not soft_labels or target_kind(table) != "votes":
         return Classes(labels, tuple(classes))
     return Votes(
         labels, tuple(classes), torch.tensor(shares(table, classes).to_numpy(np.float32), device=device)

@@ -48,6 +48,11 @@ def target_kind(table: pd.DataFrame) -> str:
     return "ratings" if is_rated(table) else "votes" if has_votes else "classes"
 
 
+def target_columns(table: pd.DataFrame) -> list[str]:
+    """Those of ratings and votes."""
+    return [name for name in table if name.startswith((RATING, VOTES))]
+
+
 def can_teach(clips: pd.DataFrame) -> bool:
     """Whether there are two labels to tell apart, or two values of each rating."""
     return bool(((prefixed(clips, RATING) if is_rated(clips) else clips[["label"]]).nunique() > 1).all())

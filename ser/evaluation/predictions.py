@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ser.data.annotations import shares
-from ser.data.table import OTHER, RATING, SEGMENT_COLUMNS, VOTES, is_rated, prefixed
+from ser.data.table import OTHER, RATING, SEGMENT_COLUMNS, is_rated, prefixed, target_kind
 from ser.errors import UserError, a_few
 from ser.support.spreadsheet import from_csv, to_csv
 
@@ -41,7 +41,7 @@ def prediction_table(
         parts.append(
             pd.DataFrame(scores.softmax(dim=1).numpy(), clips.index, [f"p_{name}" for name in names])
         )
-        if not prefixed(clips, VOTES).empty:
+        if target_kind(clips) == "votes":
             parts.append(shares(clips, names).add_prefix(SHARE))
     table = pd.concat([*parts, clips[list(SEGMENT_COLUMNS)]], axis=1)
     for name, cells in (*clips[["gender", "group"]].items(), *prefixed(clips, OTHER).items()):

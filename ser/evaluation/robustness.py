@@ -37,4 +37,5 @@ def robustness(
 
 def rating_robustness(tables: Mapping[str, pd.DataFrame]) -> dict[str, dict[str, float]]:
     """For each condition's predictions, each metric's mean over the ratings."""
-    return {name: {key: score(own)[key] for key in RATING_METRICS} for name, own in tables.items()}
+    scores = {name: score(own) for name, own in tables.items()}
+    return {name: {key: own[key] for key in RATING_METRICS} for name, own in scores.items()}

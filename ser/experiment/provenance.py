@@ -10,7 +10,7 @@ import torch
 
 import ser
 from ser.data.splits import Split
-from ser.data.table import OTHER, RATING, VOTES, Clips, prefixed, target_kind
+from ser.data.table import OTHER, RATING, Clips, prefixed, target_columns, target_kind
 from ser.evaluation.results import RESULTS_VERSION
 from ser.experiment.job import Job
 from ser.parts import Part
@@ -51,7 +51,7 @@ def record(job: Job, clips: Clips, split: Split) -> dict[str, Any]:
     # Which clips share a group or a file counts, but not what these are called.
     links = [pd.factorize(table[column])[0].tolist() for column in ("group", "path")]
     clips_id = digest(table[["content", "label", "speaker", "gender"]].to_numpy().tolist(), links)
-    if targets := [name for name in table if name.startswith((RATING, VOTES))]:
+    if targets := target_columns(table):
         clips_id = digest(clips_id, targets, table[targets].to_numpy().tolist())
     folds = [
         (f.name, f.train.tolist(), f.test.tolist(), *[f.dev.tolist()] * bool(len(f.dev))) for f in split.folds

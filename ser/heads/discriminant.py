@@ -11,7 +11,7 @@ from ser.heads.confidence import share_logits, sharpness, sharpness_and_offsets
 from ser.heads.least_squares import INNER_FOLDS, LeastSquares, Linear, shrinkage, trial_folds
 from ser.parts import Head, Inputs, TrainingRows, in_batches
 from ser.parts.rows import InnerFolds
-from ser.stages.algebra import add_products, class_means, ridge
+from ser.stages.algebra import add_products, class_means, ridge, row_products
 from ser.support.settings import Positive
 
 SCATTER_BYTES = 2**30  # for all inner folds' matrices; past it, one fold alone is held out
@@ -75,9 +75,7 @@ class Discriminant(Head, kind="discriminant"):
     def _by_clips(self, inputs: Inputs, rows: TrainingRows, folds: InnerFolds) -> tuple[Linear, list[Tensor]]:
         """The fit, and each trial's held-out scores, by Woodbury's identity from the products of clips."""
         values = inputs.whole() - self.centre
-        kernel = values.new_zeros(len(values), len(values))
-        add_products(kernel, values.T)
-        kernel = kernel.tril().add_(kernel.tril_(-1).T)
+        kernel = row_products(values)
 
         def solve(products: Tensor, labels: Tensor) -> Linear:
             """Its weights are those of the clips, of which the inputs' weights are the sum."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from ser.errors import UserError
 from ser.parts import Inputs, TrainingRows
 from ser.parts.rows import InnerFolds
-from ser.stages.algebra import add_products, ridge
+from ser.stages.algebra import add_products, ridge, row_products
 
 INNER_FOLDS = 4
 ENOUGH_HELD_OUT = 1000  # clips; further inner folds would change little
@@ -46,9 +46,7 @@ class LeastSquares:
         self.by_clips = len(inputs) < len(centre)
         if self.by_clips:
             self.values = inputs.whole() - centre
-            self.products = centre.new_zeros(len(inputs), len(inputs))
-            add_products(self.products, self.values.T)
-            self.products = self.products.tril().add_(self.products.tril_(-1).T)
+            self.products = row_products(self.values)
         else:
             self.sums = self._sums(self.every)
 

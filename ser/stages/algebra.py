@@ -34,6 +34,18 @@ def add_products(total: Tensor, rows: Tensor) -> None:
         total[first:end, :end].addmm_(rows[:, first:end].T, rows[:, :end])
 
 
+def mirrored(total: Tensor) -> Tensor:
+    """The symmetric matrix with the lower triangle of `total`, which it overwrites."""
+    return total.tril().add_(total.tril_(-1).T)
+
+
+def row_products(rows: Tensor) -> Tensor:
+    """(rows, width) -> rows·rowsᵀ (rows, rows), in half the multiplications."""
+    total = rows.new_zeros(len(rows), len(rows))
+    add_products(total, rows.T)
+    return mirrored(total)
+
+
 def ridge(gram: Tensor, shrinkage: Tensor | float, targets: Tensor) -> Tensor:
     """(gram + shrinkage · I)⁻¹ · targets. It reads the lower triangle of `gram`, and overwrites it."""
     gram.diagonal().add_(shrinkage)

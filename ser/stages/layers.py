@@ -12,7 +12,7 @@ from ser.parts import Inputs, Stage, TrainingRows, in_batches
 from ser.parts.inputs import HELD_BYTES
 from ser.parts.rows import InnerFolds
 from ser.parts.targets import loss_weights
-from ser.stages.algebra import add_products, ridge
+from ser.stages.algebra import add_products, mirrored, ridge
 from ser.stages.scaling import Standardise
 from ser.support.settings import Count, Folds, Positive
 
@@ -92,7 +92,7 @@ def _error_by_inputs(layer: Inputs, rows: TrainingRows, folds: InnerFolds, penal
         total = layer.first.new_zeros((width + len(rows.target.names),) * 2)
         for own, values in layer.pieces(clips):
             add_products(total, torch.cat(_problem(values, own, rows), dim=1))
-        return total.tril() + total.tril(-1).T
+        return mirrored(total)
 
     train = folds[0][0]
     never_held = train[~torch.isin(train, torch.cat([held for _, held in folds]))]
