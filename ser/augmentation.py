@@ -2,14 +2,16 @@
 
 import io
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import soxr
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from ser import SAMPLE_RATE
+from ser.audio.voice import change_voice
 from ser.errors import UserError
 from ser.parts import Part
 from ser.support.settings import Fraction, Positive, Seed
@@ -17,6 +19,8 @@ from ser.support.settings import Fraction, Positive, Seed
 TELEPHONE_RATE = 8_000
 LONGEST_PAUSE = 30  # seconds
 LOWEST_NOISE = 50  # Hz: coloured noise is flat below this, or its power would all be inaudible
+OCTAVES = 7  # of a microphone's response, down from 8 kHz
+RINGING = 1024  # samples, within which that response dies away
 
 
 class Distortion(Part):
@@ -107,6 +111,42 @@ class Speed(Distortion, kind="speed"):
 
     def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
         return _resample(wave, SAMPLE_RATE * _uniform(self.factors, generator), SAMPLE_RATE)
+
+
+class Voice(Distortion, kind="voice"):
+    """Another speaker: the pitch times one of `pitches`, and the formants times one of `formants`."""
+
+    def __init__(
+        self,
+        pitches: tuple[Positive, Positive] = (0.75, 1.33),
+        formants: tuple[Positive, Positive] = (0.87, 1.15),
+        seed: Seed = 0,
+    ) -> None:
+        super().__init__(seed)
+        if not 0.5 <= min(*pitches, *formants) <= max(*pitches, *formants) <= 2:
+            raise UserError("pitches and formants must lie between 0.5 and 2.")
+        self.pitches, self.formants = pitches, formants
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        pitch, formants = (
+            math.exp(_uniform((math.log(low), math.log(high)), generator))
+            for low, high in (self.pitches, self.formants)
+        )
+        return change_voice(wave, pitch, formants)
+
+
+class Microphone(Distortion, kind="microphone"):
+    """Another frequency response: a random gain in each octave, whose deviation is `decibels`."""
+
+    def __init__(self, decibels: Annotated[float, Meta(gt=0, le=20)] = 6, seed: Seed = 0) -> None:
+        super().__init__(seed)
+        self.decibels = decibels
+
+    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
+        size = 2 ** math.ceil(math.log2(len(wave) + RINGING))
+        octaves = (2 * torch.fft.rfftfreq(size)).log2().clamp_min(-OCTAVES) / OCTAVES + 1
+        gains = _wavy(size // 2 + 1, OCTAVES + 1, self.decibels, generator)[(octaves * size / 2).long()]
+        return torch.fft.irfft(torch.fft.rfft(wave, size) * gains, size)[: len(wave)]
 
 
 class Reverberation(Distortion, kind="reverb"):

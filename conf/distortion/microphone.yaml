@@ -1,0 +1,3 @@
+_target_: ser.augmentation.Microphone
+decibels: 6
+seed: 9
