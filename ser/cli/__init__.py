@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ser import WINDOW_SECONDS, __version__
 from ser.errors import UserError
+from ser.inference.ready import model_path
 
 CHANNEL_HELP = "left, right or a number from 0; default: all, mixed"
 DATA_HELP = "a folder of label folders or a manifest; or settings as for train, such as data=berlin"
@@ -29,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(module=module)
         if takes_model:
-            sub.add_argument("model", type=Path, help="a run's model.safetensors")
+            sub.add_argument("model", help="ready, ready-small, a run's folder, or a model file")
         return sub
 
     command("train", "train", "cross-validate a method and save a model; see ser train --help")
@@ -47,6 +48,8 @@ def _parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "evaluate", "score a saved model on labelled clips", takes_model=True)
     evaluate.add_argument("data", nargs="+", help=DATA_HELP)
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
+    for sub in (predict, evaluate):
+        sub.add_argument("--labels", action="append", metavar="A,B", help="choose among these labels alone")
     for sub in (predict, embed, evaluate):
         sub.add_argument(
             "--allow", action="append", default=[], metavar="CLASS", help="a class of your own to load"
@@ -58,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("data", nargs="+", help=DATA_HELP)
     fetch = command("fetch", "fetch", "download corpora and encoders, to work offline afterwards")
     fetch.add_argument(
-        "names", nargs="+", metavar="NAME", help="a corpus, a method, or an encoder's owner/name"
+        "names", nargs="+", metavar="NAME", help="a corpus, a method, a model, or an encoder's owner/name"
     )
     _compare_options(command("compare", "runs", "many runs in one table and one report"))
     _plot_options(command("plot", "plot", "draw a recording's auditory spectrogram and modulation map"))
@@ -114,8 +117,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     return parser.parse_args(argv) if others else arguments
 
 
-def _is_model(path: str | Path) -> bool:
-    return str(path).endswith(".safetensors")
+def _is_model(name: str) -> bool:
+    return model_path(name).suffix == ".safetensors"
 
 
 def spare_the_collector() -> None:

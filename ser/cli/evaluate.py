@@ -19,7 +19,7 @@ from ser.cli.data import data_overrides
 from ser.data.links import with_copies_found
 from ser.data.messages import setting, shortened
 from ser.data.subset import Subset
-from ser.data.table import RATING, Clips, Source, name_of, prefixed, recordings
+from ser.data.table import RATING, Clips, name_of, prefixed, recordings
 from ser.errors import BadAudio, UserError, a_few
 from ser.evaluation.predictions import prediction_table
 from ser.inference.answers import Answer, with_band_warning
@@ -27,6 +27,7 @@ from ser.inference.model import Model
 from ser.inference.modelfile import TrainingClips
 from ser.reports.summary import details, score_line
 from ser.support.imports import import_torchmetrics
+from ser.support.spellings import matching
 from ser.support.strings import python_strings
 
 EVALUATION = "a saved model on given clips; speakers may be shared"
@@ -40,7 +41,10 @@ def evaluate(arguments: Namespace) -> int:
         has = f"the ratings {', '.join(model.ratings)}" if model.ratings else "labels, not ratings"
         raise UserError(f"data.ratings: the model predicts {has}.")
     source, subset = data_parts(data | {"ratings": data["ratings"] or model.ratings or None})
-    clips, answers, speechless = _label(model, source, subset, arguments.any_sound)
+    listed = _without_dev(subset.labelled(source))
+    if arguments.labels or model.info.get("ready"):
+        model, listed = _on_shared_labels(model.among(arguments.labels), listed, subset, not arguments.labels)
+    clips, answers, speechless = _label(model, listed, subset, arguments.any_sound)
     import_torchmetrics()  # late, so that a refusal does not wait for it
     from ser.evaluation.metrics import score_fully
 
@@ -73,17 +77,45 @@ def evaluate(arguments: Namespace) -> int:
     return 0
 
 
-def _label(
-    model: Model, source: Source, subset: Subset, any_sound: bool
-) -> tuple[Clips, list[Answer], list[str]]:
-    """The clips, the model's answer for each, which it gives while it is read, and those without speech."""
-    listed = subset.labelled(source)
-    if (is_dev := listed.table["split"] == "dev").any():
-        note = (
-            f"Left out {is_dev.sum()} development clips. To score them too, set 'data.columns={{split:null}}'"
+def _without_dev(listed: Clips) -> Clips:
+    if not (is_dev := listed.table["split"] == "dev").any():
+        return listed
+    note = f"Left out {is_dev.sum()} development clips. To score them too, set 'data.columns={{split:null}}'"
+    return Clips(listed.table[~is_dev], [*listed.notes, note], listed.bad)
+
+
+def _labels_of(listed: Clips, subset: Subset) -> pd.Series:
+    return listed.table["gender" if subset.target == "gender" else "label"]
+
+
+def _on_shared_labels(model: Model, listed: Clips, subset: Subset, narrow: bool) -> tuple[Model, Clips]:
+    """The clips whose labels the model has, and the model with the clips' spellings.
+
+    With `narrow`, it chooses among their labels alone.
+    """
+    labels = _labels_of(listed, subset)
+    shared, notes = matching(own := sorted(set(labels)), model.labels), list(listed.notes)
+    if not shared:
+        raise UserError(
+            f"None of the labels {a_few(own)} is one of the model's: {', '.join(model.labels)}. "
+            f"Rename them, as in {setting('data.label_map', {own[0]: model.labels[0]})}"
         )
-        listed = Clips(listed.table[~is_dev], [*listed.notes, note], listed.bad)
-    labels = [] if model.ratings else listed.table["gender" if subset.target == "gender" else "label"]
+    spelt = {known: label for label, known in shared.items()}
+    if twins := {label: spelt[known] for label, known in shared.items() if spelt[known] != label}:
+        merged = setting("data.label_map", subset.label_map | twins)
+        raise UserError(f"Several labels are spellings of one. To merge them, set {merged}")
+    if others := [f"{label} ({(labels == label).sum()} clips)" for label in own if label not in shared]:
+        notes.append(f"Left out the labels that the model does not choose among: {a_few(others, 12)}.")
+    if narrow and len(spelt) > 1 and (absent := [label for label in model.labels if label not in spelt]):
+        model = model.among(list(spelt))
+        notes.append(f"Left out of the model's choice, since no clip has them: {', '.join(absent)}.")
+    model.labels = [spelt.get(label, label) for label in model.labels]
+    return model, Clips(listed.table[labels.isin(shared)], notes, listed.bad)
+
+
+def _label(model: Model, listed: Clips, subset: Subset, any_sound: bool) -> tuple[Clips, list[Answer], list[str]]:
+    """The clips, the model's answer for each, which it gives while it is read, and those without speech."""
+    labels = [] if model.ratings else _labels_of(listed, subset)
     if strange := sorted(set(labels) - {"", *model.labels}):
         spelt = [old for old, new in subset.label_map.items() if new in strange]
         spelt += [label for label in strange if label not in subset.label_map.values()]

@@ -14,7 +14,7 @@ from ser.support.spreadsheet import to_csv
 
 
 def predict(arguments: Namespace) -> int:
-    model, division, faults = _model(arguments), _division(arguments), set[str]()
+    model, division, faults = _model(arguments).among(arguments.labels), _division(arguments), set[str]()
     answers = model.answers(arguments.audio, division)
     _write_row(model.columns(division.places))
     for answer in _complaining(answers, faults):

@@ -35,7 +35,7 @@ MACHINERY = [
     f"ser.{name}"
     for package, names in {
         "data": ("extraction", "store", "links", "voices", "annotations"),
-        "evaluation": ("calibration", "metrics", "predictions", "ratings", "robustness", "tallies"),
+        "evaluation": ("alerts", "calibration", "metrics", "predictions", "ratings", "robustness", "tallies"),
         "experiment": ("crossvalidation", "runner", "saving", "scoring"),
         "parts": ("contracts", "inputs", "rows", "targets"),
         "pipeline": ("fitting", "method"),

@@ -55,6 +55,7 @@ def model_bytes(
         "protocol": results["protocol"],
         "scores": {key: scores[key] for key in SCORES if key in scores},
         "temperature": temperature,
+        "alerts": {name: own for name, own in results.get("alerts", {}).items() if name in pipeline.labels},
         **_kind_of_sound(job, trained_on, augment),
         "run": results["id"],
         "versions": results["versions"],

@@ -11,6 +11,7 @@ from ser.data.annotations import column
 from ser.data.splits import Fold
 from ser.data.store import FeatureStore
 from ser.data.table import Clips
+from ser.evaluation.alerts import alerts
 from ser.evaluation.breakdown import breakdown
 from ser.evaluation.calibration import fit_temperature
 from ser.evaluation.metrics import score_heads
@@ -60,4 +61,7 @@ def scored(
     )
     if job.robustness:
         figures["robustness"] = robustness(held_out, target.labels.cpu(), tests)
-    return predictions, figures, fit_temperature(held_out[CLEAN], target.expected.cpu())
+    temperature = fit_temperature(held_out[CLEAN], target.expected.cpu())
+    printed = (held_out[CLEAN] / temperature).softmax(dim=1).numpy()
+    figures["alerts"] = alerts(printed, target.labels.cpu().numpy(), target.names)
+    return predictions, figures, temperature

@@ -1,5 +1,6 @@
 """A saved model, applied to files and arrays of any length."""
 
+import copy
 import os
 import warnings
 from collections.abc import Collection, Iterator, Sequence
@@ -12,10 +13,12 @@ import torch
 
 from ser import SAMPLE_RATE, WINDOW_SECONDS
 from ser.audio.listening import BANDS, band_of
+from ser.errors import UserError, unknown
 from ser.inference import modelfile
 from ser.inference.answers import Answer, Division, Hear, with_band_warning
+from ser.inference.ready import model_path
 from ser.support.devices import choose_device
-from ser.support.files import user_path
+from ser.support.spellings import matching
 from ser.support.strings import python_strings
 
 if TYPE_CHECKING:
@@ -30,12 +33,31 @@ class Model:
 
     def __init__(self, path: str | os.PathLike, allow: Collection[str] = (), device: str = "cpu") -> None:
         allow = [allow] if isinstance(allow, str) else allow
-        pipeline, self.info, self.trained_on = modelfile.read(user_path(path), allow)
+        pipeline, self.info, self.trained_on = modelfile.read(model_path(path), allow)
         self.device = choose_device(device)
         self.pipeline = pipeline.to(self.device)
         self.labels, self.ratings = (
             ([], pipeline.labels) if self.info["target"] == "ratings" else (pipeline.labels, [])
         )
+        self.outputs = list(range(len(pipeline.labels)))  # those of the pipeline that it answers with
+
+    def among(self, labels: str | Sequence[str] | None) -> "Model":
+        """The same model, choosing among these labels alone. Text may list them between commas."""
+        if labels is None:
+            return self
+        if self.ratings:
+            raise UserError("This model predicts ratings, so it has no labels to choose among.")
+        given = [labels] if isinstance(labels, str) else list(map(str, labels))
+        asked = [part for each in given for part in ([each] if each in self.labels else each.split(","))]
+        names = matching(asked := [each for each in asked if each.strip()], self.labels)
+        if strange := [label for label in asked if label not in names]:
+            raise unknown("label", strange[0].strip(), self.labels)
+        if len(set(names.values())) < 2:
+            raise UserError(f"Name at least two labels to choose among: {','.join(self.labels)}")
+        limited = copy.copy(self)
+        limited.labels = [label for label in self.labels if label in names.values()]
+        limited.outputs = [self.outputs[self.labels.index(label)] for label in limited.labels]
+        return limited
 
     def predict(
         self,
@@ -46,16 +68,18 @@ class Model:
         channel: int | str | None = None,
         utterances: bool = False,
         any_sound: bool = False,
+        labels: str | Sequence[str] | None = None,
     ) -> "pd.DataFrame":
         """The table of `ser predict`, for files, folders and (array, sample rate) pairs, or one of them.
 
         With `timeline`, a row is a `window` of seconds, and one starts every `hop` (by default, `window`).
         With `utterances`, it is an utterance of one channel. `any_sound` labels what is not speech too.
+        `labels` limits the choice.
         """
-        division = Division(timeline, window, hop, channel, utterances, any_sound)
-        answers = list(_warning(self.answers(inputs, division)))
-        rows = [self.cells(each, division.places) for each in answers]
-        return _table(rows, self.columns(division.places))
+        model, division = self.among(labels), Division(timeline, window, hop, channel, utterances, any_sound)
+        answers = list(_warning(model.answers(inputs, division)))
+        rows = [model.cells(each, division.places) for each in answers]
+        return _table(rows, model.columns(division.places))
 
     def embed(self, inputs: Any, **options: Any) -> "pd.DataFrame":
         """The table of `ser embed`: what the head sees, as `v0`, `v1`… It takes `predict`'s options."""
@@ -79,7 +103,7 @@ class Model:
         ]
 
     def cells(self, answer: Answer, places: Sequence[str]) -> list[Any]:
-        values = [None] * len(self.pipeline.labels) if answer.values is None else answer.values.tolist()
+        values = [None] * len(self.outputs) if answer.values is None else answer.values.tolist()
         said = [None if answer.values is None else self.labels[answer.values.argmax()]] if self.labels else []
         return [answer.path, *(getattr(answer, name) for name in places), *said, *values, answer.error]
 
@@ -94,10 +118,11 @@ class Model:
     @torch.no_grad()
     def hear(self, name: str, wave: np.ndarray) -> Answer:
         """The probabilities or ratings of one clip, (samples,) at 16 kHz, whatever it holds."""
-        scores = self.pipeline(*self._batch(wave))[0]
-        return self._answer(
-            name, wave, scores if self.ratings else (scores / self.info["temperature"]).softmax(0)
-        )
+        return self._answer(name, wave, self.finished(self.pipeline(*self._batch(wave)))[0])
+
+    def finished(self, scores: torch.Tensor) -> torch.Tensor:
+        """The pipeline's scores (clips, its labels) -> probabilities (clips, labels), or ratings."""
+        return scores if self.ratings else (scores[:, self.outputs] / self.info["temperature"]).softmax(dim=1)
 
     @torch.no_grad()
     def vector(self, name: str, wave: np.ndarray) -> Answer:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import safetensors
 
 from ser.errors import UserError
+from ser.inference.ready import READY
 
 if TYPE_CHECKING:
     import numpy as np
@@ -62,6 +63,8 @@ def read(path: Path, allow: Collection[str] = ()) -> tuple["Pipeline", dict[str,
     except (UserError, RuntimeError) as error:
         raise UserError(f"Cannot load {path}. {error}") from None
     contents = {row.tobytes().hex() for row in tensors[TRAINED_ON].numpy()}
+    if lender := header["info"].get("fingerprints_in"):  # the ready models have the same clips
+        tensors = load(_open(READY[lender])[1])
     prints = list(tensors[PRINTS].numpy()) if PRINTS in tensors else []
     return pipeline, header["info"], TrainingClips(contents, prints)
 
@@ -84,7 +87,10 @@ def read_info(path: Path) -> dict[str, Any]:
 def _open(path: Path) -> tuple[dict[str, Any], bytes]:
     """The header and the bytes of a file that is whole."""
     if not path.is_file():
-        raise UserError(f"There is no model file {path}. A run saves its model as model.safetensors.")
+        raise UserError(
+            f"There is no model file {path}. Name a finished run's folder, its model.safetensors, "
+            f"or a model that comes with ser: {' or '.join(READY)}."
+        )
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}

@@ -19,6 +19,7 @@ from ser.reports.diagnosis import LabelDiagnosis
 from ser.reports.finished import FinishedRun
 from ser.reports.measures import metrics_of
 from ser.reports.pages import render_page
+from ser.reports.summary import ALERTS, alert_rows
 from ser.reports.variants import method_title
 from ser.support.strings import python_strings
 
@@ -44,6 +45,8 @@ def render(run: FinishedRun) -> bytes:
         links=list(map(_link, recordings(run.table.loc[found.mistakes.index]))),
         losses=_losses(run.curves, run.results.get("target", "classes")),
         example=_example(run),
+        alerts=(alerts := run.results.get("alerts")) and alert_rows(alerts),
+        about_alerts=ALERTS,
         maps=[
             pictures.label_maps(feature, run.values[name], run.table["label"])
             for name, feature in run.features.items()

@@ -8,6 +8,11 @@ from ser.reports.measures import OF_RATINGS, heading, main_metric, metrics_of, p
 from ser.reports.variants import method_title
 from ser.support import progress
 
+ALERTS = (
+    "Raise an alert where ser predict prints a p_<label> above the threshold. "
+    "A false alarm is a held-out clip of another label that raises it."
+)
+
 
 def is_fold_mean(protocol: Mapping[str, Any]) -> bool:
     """EmoBox's published scores are means over folds. All others pool the held-out clips."""
@@ -140,3 +145,19 @@ def class_table(scores: Mapping[str, Any]) -> str:
         for name, figures in scores["classes"].items()
     ]
     return progress.table(("label", "clips", "precision %", "recall %", "F1 %"), rows)
+
+
+def alert_rows(alerts: Mapping[str, Sequence[Mapping[str, Any]]]) -> tuple[list[str], list[list[str]]]:
+    """A header, and for each label the threshold and the recall at each rate of false alarms."""
+    rates = [f"{each['false_alarms']:.0%}" for each in next(iter(alerts.values()))]
+    header = ["label", *(title for rate in rates for title in (f"{rate} false alarms: above", "recall %"))]
+
+    def cells(alert: Mapping[str, Any]) -> list[str]:
+        is_known = alert["threshold"] is not None
+        return [str(alert["threshold"]), percent(alert["recall"])] if is_known else ["too few clips", "–"]
+
+    return header, [[label, *(cell for each in own for cell in cells(each))] for label, own in alerts.items()]
+
+
+def alert_table(alerts: Mapping[str, Sequence[Mapping[str, Any]]]) -> str:
+    return f"{progress.table(*alert_rows(alerts))}\n{ALERTS}"
