@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 
 def length_mask(lengths: Tensor, size: int) -> Tensor:
@@ -29,6 +30,8 @@ class Frames:
     @cached_property
     def clips(self) -> Tensor:
         """(all frames,): the clip that each frame belongs to."""
+        if len(self) == 1:
+            return self.lengths.new_zeros(self.values.shape[0])
         return torch.repeat_interleave(self.lengths)
 
     @cached_property
@@ -52,8 +55,16 @@ class Frames:
     def to(self, device: torch.device | str) -> "Frames":
         return Frames(self.values.to(device), self.lengths.to(device))
 
+    def padded(self) -> Tensor:
+        """(clips, the most frames, width), with zeros."""
+        if len(self) == 1:
+            return self.values[None]
+        return pad_sequence(list(self.values.split(self.lengths.tolist())), batch_first=True)
+
     def reduce(self, how: str) -> Tensor:
         """(clips, width): each clip's "sum", "mean", "min" or "max" over its frames."""
+        if how == "max" and len(self) == 1:
+            return self.values.amax(dim=0, keepdim=True)
         return torch.segment_reduce(self.values, how, lengths=self.lengths)
 
 

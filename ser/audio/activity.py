@@ -1,7 +1,11 @@
-"""Whether a clip holds speech, and where. All waveforms are float32 arrays at 16 kHz."""
+"""Whether a clip holds speech, and where. All waveforms are float32 arrays at 16 kHz.
 
+The rules take numpy's arrays, which are faster at this size, or torch's, which can be exported.
+"""
+
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +26,8 @@ ONSET = 2  # frames that the detector takes to notice speech
 GAP = 6  # within an utterance, as before a plosive
 HALF_PAUSE = 12  # a pause longer than twice this is shortened to that
 
+Array = Any  # numpy's or torch's
+
 
 class Speech(NamedTuple):
     found: bool
@@ -41,24 +47,24 @@ def find_speech(wave: np.ndarray) -> Speech:
 def _find_speech(samples: bytes) -> Speech:
     wave = np.frombuffer(samples, np.float32)
     frames = to_frames(np.pad(wave - wave.mean(), (CONTEXT, -len(wave) % FRAME)))
+    found, kept = speech_in(frames, lambda scaled: _detected(scaled)[0])
+    return Speech(found.item(), kept)
+
+
+def speech_in(frames: Array, detected: Callable[[Array], Array]) -> tuple[Array, Array]:
+    """A clip's (frames, CONTEXT + FRAME) -> the fields of `Speech`. `detected` gives their probabilities."""
     power = frame_power(frames)
-    loudest = np.sort(power)[-WORD:].mean(keepdims=True)
-    probabilities, _ = detect(frames, loudest)
-    if not has_word(probabilities) or _is_steady(frames, probabilities > LIKELY):
-        return Speech(False, np.ones(len(frames), bool))
-    speech = _runs_with(
-        probabilities > POSSIBLE, _widened(_mean_of_next(probabilities) > LIKELY, 0, WORD - 1)
-    )
+    loudest = power[power.argsort()][-WORD:].mean()[None]
+    probabilities = detected(_levelled(frames, loudest))
+    ahead = _sums(probabilities, 0, WORD - 1) / WORD
+    found = (ahead.max() > SURE) & ~_is_steady(frames, probabilities > LIKELY)
+    speech = _runs_with(probabilities > POSSIBLE, _widened(ahead > LIKELY, 0, WORD - 1))
     speech = _widened(speech, ONSET, 0)
     # The detector misses some shouts, sobs and whispers.
-    if (~speech).sum() >= WORD:
-        rises = (power > RISE * np.median(power[~speech])) & (power > FAINTEST * loudest)
-        near = _widened(rises | speech, GAP // 2, GAP // 2)
-        speech |= rises & _runs_with(near, speech)
-    first, last = np.flatnonzero(speech)[[0, -1]]
-    kept = _widened(speech, HALF_PAUSE, HALF_PAUSE)
-    kept[:first] = kept[last + 1 :] = False
-    return Speech(True, kept)
+    rises = (power > RISE * _median(power, ~speech)) & (power > FAINTEST * loudest)
+    near = _widened(rises | speech, GAP // 2, GAP // 2)
+    speech = speech | (rises & _runs_with(near, speech) & ((~speech).sum() >= WORD))
+    return found, (_widened(speech, HALF_PAUSE, HALF_PAUSE) & spanned(speech)) | ~found
 
 
 def to_frames(wave: np.ndarray) -> np.ndarray:
@@ -66,39 +72,64 @@ def to_frames(wave: np.ndarray) -> np.ndarray:
     return sliding_window_view(wave, CONTEXT + FRAME)[::FRAME]
 
 
-def frame_power(frames: np.ndarray) -> np.ndarray:
-    return frames[:, CONTEXT:].var(axis=1)
+def frame_power(frames: Array) -> Array:
+    return _library(frames).var(frames[:, CONTEXT:], axis=1, correction=0)
 
 
-def detect(frames: np.ndarray, loudest: np.ndarray, state: State | None = None) -> tuple[np.ndarray, State]:
-    """Each frame's probability of speech, heard against the `loudest` power, (frames,) or (1,)."""
-    gains = LEVEL / np.sqrt(np.maximum(loudest, QUIETEST))
+def detect(frames: np.ndarray, loudest: np.ndarray, state: State | None) -> tuple[np.ndarray, State]:
+    """Each frame's probability of speech, heard against the `loudest` power (frames,)."""
+    return _detected(_levelled(frames, loudest), state)
+
+
+def spanned(marked: Array) -> Array:
+    """(frames,): true from the first of the `marked` to the last."""
+    so_far = (marked * 1).cumsum(0)
+    return (so_far > 0) & (marked | (so_far < so_far[-1]))
+
+
+def _library(values: Array) -> Any:
+    return torch if isinstance(values, torch.Tensor) else np
+
+
+def _levelled(frames: Array, loudest: Array) -> Array:
+    return frames * (LEVEL / _library(frames).sqrt(loudest.clip(QUIETEST)))[:, None]
+
+
+def _detected(frames: np.ndarray, state: State | None = None) -> tuple[np.ndarray, State]:
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
-        probabilities, state = detector()(torch.from_numpy(frames * gains[:, None]), state)
+        probabilities, state = detector()(torch.from_numpy(frames), state)
     return probabilities.numpy(), state
 
 
-def has_word(probabilities: np.ndarray) -> bool:
-    return bool(_mean_of_next(probabilities).max() > SURE)
-
-
-def _is_steady(frames: np.ndarray, marked: np.ndarray) -> bool:
+def _is_steady(frames: Array, marked: Array) -> Array:
     """The detector takes hum for a vowel, but no voice keeps its level as hum or a tone does."""
-    squares = np.square(frames[:, CONTEXT:])
-    levels = 10 * np.log10(squares[:-1] @ TAPER[:FRAME] + squares[1:] @ TAPER[FRAME:] + QUIETEST)
-    return bool(np.median(np.abs(np.diff(levels))[marked[1:-1]]) < LEAST_CHANGE)
+    library, squares = _library(frames), frames[:, CONTEXT:] ** 2
+    rising, falling = (squares @ library.asarray(half) for half in (TAPER[:FRAME], TAPER[FRAME:]))
+    levels = 10 * library.log10(library.roll(rising, 1) + falling + QUIETEST)
+    is_inner = _sums(library.ones_like(levels), 1, 1) == 3
+    return _median(abs(library.roll(levels, -1) - levels), marked & is_inner) < LEAST_CHANGE
 
 
-def _mean_of_next(probabilities: np.ndarray) -> np.ndarray:
-    """(frames,): the mean of the `WORD` frames from each, with none past the end."""
-    return np.convolve(probabilities, np.full(WORD, 1 / WORD))[WORD - 1 :]
+def _median(values: Array, chosen: Array) -> Array:
+    """(1,). Of none, it is infinite."""
+    values, count = _library(values).where(chosen, values, np.inf), chosen.sum()[None]
+    ordered = values[values.argsort()]
+    return (ordered[(count - 1).clip(0) // 2] + ordered[count // 2]) / 2
 
 
-def _widened(marked: np.ndarray, before: int, after: int) -> np.ndarray:
-    return np.convolve(marked, np.ones(before + after + 1))[before:][: len(marked)] > 0
+def _sums(values: Array, earlier: int, later: int) -> Array:
+    """(frames,): of each frame with so many `earlier` and `later` ones, and none past the ends."""
+    library = _library(values)
+    before, after = (library.zeros(count, dtype=library.float64) for count in (earlier + 1, later))
+    totals = library.concatenate([before, values, after]).cumsum(0)
+    return totals[earlier + later + 1 :] - totals[: -(earlier + later + 1)]
 
 
-def _runs_with(marked: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+def _widened(marked: Array, before: int, after: int) -> Array:
+    return _sums(marked, after, before) > 0
+
+
+def _runs_with(marked: Array, seeds: Array) -> Array:
     """The runs of `marked` frames that hold one of `seeds`."""
-    runs = np.cumsum(~marked)
-    return marked & np.isin(runs, runs[marked & seeds])
+    runs = (~marked * 1).cumsum(0)
+    return marked & ((runs[:, None] == runs) & (marked & seeds)).any(1)

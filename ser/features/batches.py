@@ -66,7 +66,7 @@ def centre(waves: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor
     waves = own(waves.to(torch.float64, copy=True).sub_(waves[:, :1]))
     waves = own(waves.sub_(waves.sum(dim=1, keepdim=True) / count))
     deviation = torch.linalg.vector_norm(waves, dim=1, keepdim=True) / count**0.5
-    if not waves.is_meta:
+    if not (waves.is_meta or torch.compiler.is_exporting()):
         check_finite(deviation.detach().sum().item())
     return waves, deviation
 

@@ -3,13 +3,12 @@
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from torch.nn.utils.rnn import pad_sequence
 
 from ser.features import time_course
 from ser.features.batches import Lengths
 from ser.features.cepstra import FrameMFCC
 from ser.features.tracks import EnergyTrack, PitchTrack
-from ser.frames import length_mask
+from ser.frames import Frames, length_mask
 from ser.parts import Feature
 from ser.support.settings import Count, NonNegative, Positive, Size
 
@@ -92,7 +91,7 @@ class Contours(Feature, kind="contours"):
             periodicity * PERIODICITY_SCALE,
             self.cepstra(waves, lengths).values * CEPSTRUM_SCALE,
         ]
-        tracks = pad_sequence(list(torch.cat(columns, dim=1).split(pitch.lengths.tolist())), batch_first=True)
+        tracks = Frames(torch.cat(columns, dim=1), pitch.lengths).padded()
         voiced = tracks[..., 0] > 0
         semitones = time_course.bridge(12 * (tracks[..., :1] / tracker.floor_hz).clamp_min(1).log2(), voiced)
         own = length_mask(pitch.lengths, tracks.shape[1])

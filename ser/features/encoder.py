@@ -10,11 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ser.audio.activity import spanned
 from ser.errors import UserError
-from ser.features.batches import GPU_SAMPLES, SILENCE, Lengths, checked_lengths
+from ser.features.batches import GPU_SAMPLES, SILENCE, Lengths, check_finite, checked_lengths
 from ser.features.encoder_files import Checkpoint
 from ser.features.encoder_loading import Precision, depth_and_width, load_network
 from ser.features.int8 import has_int8, suits_int8
+from ser.features.recursion import whole_blocks
 from ser.features.speech import detected_speech
 from ser.frames import length_mask
 from ser.parts import Feature
@@ -118,16 +120,16 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
         is_alone = device.type == "cpu" and not torch.is_grad_enabled()
         step = 1 if is_alone else max(1, GPU_SAMPLES // max(map(len, parts)))
         batches = (parts[first : first + step] for first in range(0, len(parts), step))
-        moments = torch.cat([self._moments(network, batch, device, attention) for batch in batches])
+        moments = torch.cat([self.moments(network, batch, device, attention) for batch in batches])
         if len(parts) > len(clips):
-            moments = torch.stack(list(map(_pooled, moments.split(sizes))))
-        return torch.cat([moments[:, :, 0], moments[:, :, 1].clamp_min(LEAST_VARIANCE).sqrt()], dim=2)
+            moments = torch.stack(list(map(of_whole, moments.split(sizes))))
+        return with_deviations(moments)
 
-    def _moments(
+    def moments(
         self, network: "Network", clips: list[Tensor], device: torch.device, attention: Tensor | None
     ) -> Tensor:
         """Each (samples,) -> (clips, layers, 2, width): mean and variance."""
-        states, frames = network.embed(torch.cat(clips).to(device).split(list(map(len, clips))))
+        states, frames = network.embed(torch.cat(clips).to(device).split([clip.shape[0] for clip in clips]))
         wanted = [
             each
             for number, each in enumerate(network(states, frames), start=1)
@@ -146,21 +148,27 @@ class PretrainedEncoder(Feature, kind="pretrained_encoder"):
             return torch.stack(moments, dim=1)
 
 
-def _pooled(moments: Tensor) -> Tensor:
+def of_whole(moments: Tensor) -> Tensor:
     """The means and variances of equal parts (parts, layers, 2, width) -> those of the whole."""
     means, variances = moments.unbind(dim=2)
     return torch.stack([means.mean(dim=0), variances.mean(dim=0) + means.var(dim=0, correction=0)], dim=1)
 
 
+def with_deviations(moments: Tensor) -> Tensor:
+    """Means and variances (clips, layers, 2, width) -> (clips, layers, 2 * width)."""
+    return torch.cat([moments[:, :, 0], moments[:, :, 1].clamp_min(LEAST_VARIANCE).sqrt()], dim=2)
+
+
 def prepare(wave: Tensor, trim: float | None) -> Tensor:
     """(samples,) -> the same without its offset and its silent ends, at one level whatever the gain."""
-    if not wave.isfinite().all():
-        raise UserError("A clip in waves holds NaN or infinite samples. Remove it, or repair them.")
+    if not torch.compiler.is_exporting():
+        check_finite(wave.sum(dtype=torch.float64).item())
     wave = wave - wave.mean()
     if trim is not None:
-        power = functional.pad(wave, (0, -len(wave) % BLOCK)).view(-1, BLOCK).square().mean(dim=1)
-        first, last = (power >= power.max() * 10 ** (-trim / 10)).nonzero()[[0, -1], 0].tolist()
-        wave = wave[max(first - MARGIN, 0) * BLOCK : (last + 1 + MARGIN) * BLOCK]
+        power = whole_blocks(wave, BLOCK).square().mean(dim=1)
+        loud = spanned(power >= power.max() * 10 ** (-trim / 10)).float()
+        kept = functional.max_pool1d(loud[None], 2 * MARGIN + 1, 1, MARGIN)[0] > 0
+        wave = wave[kept[:, None].expand(-1, BLOCK).flatten()[: wave.shape[0]]]
     return wave * (LEVEL / wave.square().mean().sqrt().clamp_min(SILENCE))
 
 

@@ -39,7 +39,11 @@ def depth_and_width(checkpoint: Checkpoint) -> tuple[int, int]:
 
 
 def load_network(
-    checkpoint: Checkpoint, depth: int | None, precision: Precision, device: torch.device
+    checkpoint: Checkpoint,
+    depth: int | None,
+    precision: Precision,
+    device: torch.device,
+    int8_layer: Callable[[Tensor, Tensor | None], nn.Module] = Int8Linear,
 ) -> "Network":
     """Frozen, with its first `depth` layers. Only their linear maps have the reduced `precision`."""
     available, _ = depth_and_width(checkpoint)
@@ -59,7 +63,7 @@ def load_network(
 
     def to_int8(name: str) -> None:
         bias = None if linear[name].bias is None else read(f"{name}.bias", linear[name].bias)
-        model.set_submodule(name, Int8Linear(read(f"{name}.weight", linear[name].weight), bias))
+        model.set_submodule(name, int8_layer(read(f"{name}.weight", linear[name].weight), bias))
 
     if precision == "int8":
         list(side_by_side(to_int8, [name for name in linear if suits_int8(linear[name].in_features)]))

@@ -1,6 +1,5 @@
 """transformers' speech encoders, run layer by layer on each clip's own length. Import it late: it is slow."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -91,7 +90,7 @@ class Whisper(Network):
         return self.model.layers
 
     def embed(self, waves: Sequence[Tensor]) -> tuple[Tensor, list[int]]:
-        frames = [math.ceil(len(wave) / (2 * HOP)) for wave in waves]
+        frames = [(wave.shape[0] + 2 * HOP - 1) // (2 * HOP) for wave in waves]
         padded, steps = pad_sequence(list(waves), batch_first=True), 2 * max(frames)
         padded = functional.pad(padded, (0, steps * HOP + FFT - padded.shape[1]))
         with torch.autocast(padded.device.type, enabled=False):
@@ -132,13 +131,13 @@ class Wav2Vec2(Network):
         states, encoder = pad_sequence(clips, batch_first=True).float(), self.model.encoder
         states = states + encoder.pos_conv_embed(states)
         is_norm_first = self.model.config.do_stable_layer_norm
-        return states if is_norm_first else encoder.layer_norm(states), list(map(len, clips))
+        return states if is_norm_first else encoder.layer_norm(states), [clip.shape[0] for clip in clips]
 
     def _convolved(self, wave: Tensor) -> Tensor:
         """(samples,) -> (frames, width)."""
         if self.standardise:
             wave = functional.layer_norm(wave, wave.shape, eps=1e-7)
-        wave = functional.pad(wave, (0, max(self.shortest - len(wave), 0)))
+        wave = functional.pad(wave, (0, torch.sym_max(self.shortest - wave.shape[0], 0)))
         return _first(self.model.feature_projection(self.model.feature_extractor(wave[None]).mT))[0]
 
 

@@ -65,6 +65,10 @@ class CochlearFilterbank(Tunable):
         return 1 / at_centre, torch.polar(radius, angle)
 
     def forward(self, waves: Tensor) -> Tensor:
+        return recursive_filter(waves, *self.state_space()).transpose(0, 1)
+
+    def state_space(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The transition, drive and readout that `recursive_filter` takes."""
         gain, pole = self.design()
         # One-pole sections in a row. Each takes a share of the gain, so that float32 holds all their states.
         order = torch.arange(ORDER, device=gain.device)
@@ -74,7 +78,7 @@ class CochlearFilterbank(Tunable):
         transition = torch.einsum("fij,fkl->fikjl", cascade, times_pole).reshape(-1, 2 * ORDER, 2 * ORDER)
         drive = pad(cascade[:, :, :1] * gain[:, None, None] / share ** (ORDER - 1), (0, 1)).flatten(1)
         readout = torch.eye(2 * ORDER, dtype=gain.dtype, device=gain.device)[-2].expand_as(drive)
-        return recursive_filter(waves, transition, drive, readout).transpose(0, 1)
+        return transition, drive, readout
 
 
 def sections(gain: Tensor, pole: Tensor) -> Tensor:

@@ -17,6 +17,14 @@ def suits_int8(inputs: int) -> bool:
     return inputs % MULTIPLE == 0 and inputs >= NARROWEST
 
 
+def quantised_weights(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """(outputs, inputs) -> its rotated rows in int8, and what a step of each adds to an output."""
+    from ser.kernels.quantisation import GROUP, ZERO, quantise
+
+    codes, steps = map(torch.from_numpy, quantise(weight.float().contiguous().numpy(), WEIGHT_LEVELS))
+    return codes.bitwise_xor_(ZERO).view(torch.int8), steps / GROUP
+
+
 class Int8Linear(nn.Module):
     """Each output's weights and each frame's inputs have a scale of their own, so batches change nothing.
 
@@ -24,16 +32,15 @@ class Int8Linear(nn.Module):
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        from ser.kernels.quantisation import GROUP, ZERO, quantise
+        from ser.kernels.quantisation import ZERO
 
         super().__init__()
-        codes, steps = map(torch.from_numpy, quantise(weight.float().contiguous().numpy(), WEIGHT_LEVELS))
-        signed = codes.bitwise_xor_(ZERO).view(torch.int8)
-        self.packed, self.steps = torch.ops.onednn.qlinear_prepack(signed, None), steps / GROUP
+        signed, self.steps = quantised_weights(weight)
+        self.packed = torch.ops.onednn.qlinear_prepack(signed, None)
         # The inputs' zero point is faster taken off here than by oneDNN.
         self.excess = -ZERO * signed.sum(dim=1, dtype=torch.int32) * self.steps
-        self.zeros = torch.zeros(len(steps), dtype=torch.long)
-        self.bias = torch.zeros_like(steps) if bias is None else bias.float().clone()
+        self.zeros = torch.zeros(len(signed), dtype=torch.long)
+        self.bias = torch.zeros_like(self.steps) if bias is None else bias.float().clone()
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(..., inputs) -> (..., outputs), in float32."""

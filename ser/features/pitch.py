@@ -133,7 +133,7 @@ class PitchTracker(nn.Module):
         costs *= self.step_weight
         same_clip = torch.ones_like(strengths[0]).index_fill_(0, starts, 0)[1:]
         past, future = torch.zeros_like(strengths), torch.zeros_like(strengths)
-        for _ in range(min(self.context, len(same_clip))):
+        for _ in range(self.context if torch.compiler.is_exporting() else min(self.context, len(same_clip))):
             past[:, 1:] = ((past + strengths)[:, None, :-1] - costs).amax(dim=0) * same_clip
             future[:, :-1] = ((future + strengths)[None, :, 1:] - costs).amax(dim=1) * same_clip
         return (past + strengths + future).max(dim=0).indices

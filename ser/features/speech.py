@@ -7,7 +7,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ser.audio.activity import find_speech
 from ser.features.batches import Lengths, check_finite, checked_lengths, standardise
 from ser.features.framing import Framing, within
-from ser.frames import Value
+from ser.frames import Frames, Value
 from ser.parts import Feature
 from ser.support.settings import Positive
 
@@ -34,7 +34,8 @@ class Trimmed(Feature, kind="trimmed"):
 
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Value:
         """(clips, samples) -> what `feature` gives."""
-        return self.feature(*self.trim(waves, lengths))
+        speech, kept = self.trim(waves, lengths)
+        return self.feature(speech, kept if len(kept) > 1 else None)
 
     def trim(self, waves: Tensor, lengths: Lengths = None) -> tuple[Tensor, Tensor]:
         """(clips, samples) -> the speech (clips, fewer samples), padded with zeros, and its lengths."""
@@ -43,11 +44,15 @@ class Trimmed(Feature, kind="trimmed"):
             spoken = [detected_speech(wave[:count]) for wave, count in zip(waves, counts, strict=True)]
             waves, counts = pad_sequence(spoken, batch_first=True), list(map(len, spoken))
         own = torch.tensor(counts, device=waves.device)
-        power = self.framing.power(standardise(waves.detach(), own), own)
-        loud, clips = within(power, self.silence_db), power.clips
-        onsets = (torch.arange(len(clips), device=waves.device) - power.starts[clips]) * self.framing.hop
-        first = own.scatter_reduce(0, clips[loud], onsets[loud], "amin")
-        last = first.scatter_reduce(0, clips[loud], onsets[loud], "amax")
-        kept = (last + self.framing.size).minimum(own) - first
-        samples = first[:, None] + torch.arange(int(kept.max()), device=waves.device)
+        given = None if min(counts) == waves.shape[1] else own
+        first, kept = self.loud_part(self.framing.power(standardise(waves.detach(), own), given), own)
+        samples = first[:, None] + torch.arange(kept.max().item(), device=waves.device)
         return standardise(waves.gather(1, samples.clamp_max(waves.shape[1] - 1)), kept), kept
+
+    def loud_part(self, power: Frames, own: Tensor) -> tuple[Tensor, Tensor]:
+        """Its first sample and its length, (clips,) each, from the frames' power and the clips' lengths."""
+        loud, clips = within(power, self.silence_db), power.clips
+        onsets = (torch.arange(clips.shape[0], device=own.device) - power.starts[clips]) * self.framing.hop
+        first = own.scatter_reduce(0, clips, onsets.where(loud, own[clips]), "amin")
+        last = first.scatter_reduce(0, clips, onsets.where(loud, 0), "amax")
+        return first, (last + self.framing.size).minimum(own) - first
