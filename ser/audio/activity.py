@@ -121,7 +121,7 @@ def _sums(values: Array, earlier: int, later: int) -> Array:
     """(frames,): of each frame with so many `earlier` and `later` ones, and none past the ends."""
     library = _library(values)
     before, after = (library.zeros(count, dtype=library.float64) for count in (earlier + 1, later))
-    totals = library.concatenate([before, values, after]).cumsum(0)
+    totals = library.concatenate([before, library.asarray(values, dtype=library.float64), after]).cumsum(0)
     return totals[earlier + later + 1 :] - totals[: -(earlier + later + 1)]
 
 

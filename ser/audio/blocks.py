@@ -17,8 +17,8 @@ def form_of(block: Block) -> Form:
     return block[1], block[0].shape[1]
 
 
-def uniform(blocks: Iterator[Block], form: Form | None) -> Iterator[Block]:
-    """Small blocks as large, consecutive ones of one form: by default, that of the first."""
+def uniform(blocks: Iterator[Block], form: Form | None, least: int = BLOCK_FRAMES) -> Iterator[Block]:
+    """Blocks as consecutive ones of `least` frames or more, and of one form: by default, that of the first."""
     if (first := next(blocks, None)) is None:
         return
     rate, channels = form or form_of(first)
@@ -27,7 +27,7 @@ def uniform(blocks: Iterator[Block], form: Form | None) -> Iterator[Block]:
     frames = 0
     for samples in _converted(chain([first], blocks), rate, channels):
         held.append(samples)
-        if (frames := frames + len(samples)) >= BLOCK_FRAMES:
+        if (frames := frames + len(samples)) >= least:
             yield np.concatenate(held), rate, position
             held, frames, position = [], 0, position + frames
     if frames:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ser.audio.blocks import BLOCK_FRAMES, Block, Form, uniform
 from ser.audio.containers import Framing
+from ser.audio.live import LiveStream
 from ser.errors import BadAudio
 
 # Playlists and other formats that point to further files or addresses are left out.
@@ -19,6 +20,7 @@ FORMATS = (
 )
 # Before release 19, which needs Python 3.12, PyAV refuses a file whose tags are not UTF-8.
 LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+WITHOUT_LOOKING_AHEAD = {"probesize": "4096", "analyzeduration": "1", "max_probe_packets": "1"}
 RESTARTING_CLOCKS = ("mpegts", "mpeg")  # their timestamps jump where recordings were joined
 LONGEST_DROPOUT_SECONDS = 10  # in those formats; a longer jump is a join, as it is to the ffmpeg command
 RUN_UP_SECONDS = 1  # a decoder needs the packets before the first one wanted
@@ -48,8 +50,21 @@ def with_ffmpeg(path: Path, start: float, found: Framing, form: Form | None) -> 
         raise BadAudio("cannot be decoded as audio") from None
 
 
-def _open(address: str, found: Framing) -> "av.container.InputContainer":
+def from_stream(stream: LiveStream) -> Iterator[Block]:
+    """Each block as soon as it has come. A WAV's header cannot know its length."""
+    if not stream.wait():
+        raise BadAudio("is empty")
+    try:
+        yield from uniform(_blocks(stream, Framing(overruns=True), 0, None), None, least=1)
+    except BadAudio:
+        raise
+    except (av.FFmpegError, ValueError):
+        raise BadAudio("cannot be decoded as a stream. Send WAV, as from: ffmpeg -i INPUT -f wav -") from None
+
+
+def _open(address: Any, found: Framing) -> "av.container.InputContainer":
     options = {"format_whitelist": FORMATS} | ({"ignore_length": "1"} if found.overruns else {})
+    options |= WITHOUT_LOOKING_AHEAD if isinstance(address, LiveStream) else {}
     # As plain `options`, they crash PyAV 14 on formats without a list of streams, such as FLV.
     return av.open(address, container_options=options, **LENIENT)
 
@@ -69,7 +84,7 @@ def _origin(track: av.AudioStream, first: av.AudioFrame) -> float:
     return first.time if first.time is not None and first.time - stated > CODEC_DELAY_SECONDS else stated
 
 
-def _blocks(address: str, found: Framing, start: float, origin: float | None) -> Iterator[Block]:
+def _blocks(address: str | LiveStream, found: Framing, start: float, origin: float | None) -> Iterator[Block]:
     """A block for each frame, with silence in the gaps. Given the `origin`, it skips to near `start`."""
     with _open(address, found) as container:
         track = _sound_track(container)

@@ -1,12 +1,18 @@
-"""The recordings that a user means by files, folders and arrays."""
+"""The recordings that a user means by files, folders, bytes and arrays."""
 
+import io
 import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from ser.audio.live import LiveStream
 from ser.audio.paths import leads_back, why_unreadable
 from ser.audio.recording import Recording
 from ser.errors import UserError
@@ -23,21 +29,49 @@ SUFFIXES = frozenset(
 LITTER = ("__MACOSX", "$RECYCLE.BIN", "@eaDir", "lost+found", "System Volume Information")
 
 
+def as_many(inputs: Any) -> Iterable[Any]:
+    """One input as a list of one."""
+    is_one = isinstance(inputs, str | os.PathLike) or _is_pair(inputs) or _is_encoded(inputs)
+    return [inputs] if is_one or not isinstance(inputs, Iterable) else inputs
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[1], Real)
+
+
+def _is_encoded(item: Any) -> bool:
+    return isinstance(item, bytes | bytearray | memoryview) or (
+        hasattr(item, "read") and not isinstance(item, Recording)
+    )
+
+
+def _spooled(item: Any, number: int, channel: int | None) -> tuple[str, Recording]:
+    """As a temporary file that goes with the recording, so that it is read exactly as any file is."""
+    is_file, title = hasattr(item, "read"), getattr(item, "name", None)
+    if isinstance(item, io.TextIOBase):
+        raise UserError(f"Input {number} is open as text. Open it with 'rb'.")
+    name = title if isinstance(title, str) else f"<{'file' if is_file else 'bytes'} {number}>"
+    suffix = suffix if (suffix := Path(name).suffix.lower()) in SUFFIXES else ""
+    with tempfile.NamedTemporaryFile(suffix=suffix, delete=False) as file:
+        recording = Recording(path := Path(file.name), channel)
+        weakref.finalize(recording, path.unlink, missing_ok=True)
+        shutil.copyfileobj(item if is_file else io.BytesIO(item), file)
+    return name, recording
+
+
 def named_recordings(inputs: Any, channel: int | None = None) -> Iterator[tuple[str, Recording]]:
-    """Files, folders and (array, sample rate) pairs, each with the name that its rows get."""
-
-    def is_pair(item: Any) -> bool:
-        return isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[1], Real)
-
-    single = isinstance(inputs, str | os.PathLike) or is_pair(inputs) or not isinstance(inputs, Iterable)
-    for number, item in enumerate([inputs] if single else inputs):
+    """Files, folders, bytes, file objects and (array, sample rate) pairs, each with the name of its rows."""
+    for number, item in enumerate(as_many(inputs)):
         if isinstance(item, Recording):
-            yield str(item.source), item
-        elif is_pair(item):
+            name = item.source.title if isinstance(item.source, LiveStream) else str(item.source)
+            yield name, item if item.channel is not None else replace(item, channel=channel)
+        elif _is_encoded(item):
+            yield _spooled(item, number, channel)
+        elif _is_pair(item):
             yield f"<array {number}>", Recording((item[0], item[1]), channel)
         elif not isinstance(item, str | os.PathLike):
             raise UserError(
-                f"Input {number} is not a path. Give an array with its sample rate: (array, 16000)."
+                f"Input {number} is not a path, bytes or a file. Give an array with its sample rate: (array, 16000)."
             )
         else:
             path = user_path(item)

@@ -13,6 +13,7 @@ from ser import SAMPLE_RATE
 from ser.audio.channels import mix
 from ser.audio.decoding import BLOCK_FRAMES, Block, decode
 from ser.audio.listening import has_sound
+from ser.audio.live import LiveStream
 from ser.errors import BadAudio
 
 LONGEST_CLIP_SECONDS = 120
@@ -60,12 +61,16 @@ class Sound:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A file or an (array, rate) pair, or one channel of it, or its part from `start` to `end` seconds."""
+    """A file, a stream or an (array, rate) pair; or one channel, or the part from `start` to `end` seconds."""
 
-    source: Path | tuple[Any, int]
+    source: Path | LiveStream | tuple[Any, int]
     channel: int | None = None
     start: float | None = None
     end: float | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return isinstance(self.source, LiveStream)
 
     def read(self, align: bool = True) -> Sound:
         """The whole recording, which must be short enough to be one clip, and not silent."""
@@ -95,13 +100,8 @@ class Recording:
     def _blocks(self) -> Iterator[tuple[np.ndarray, int]]:
         """The wanted (frames, channels), and their rate."""
         start = self.start or 0
-        blocks = (
-            decode(self.source, start, self.end)
-            if isinstance(self.source, Path)
-            else _from_array(*self.source)
-        )
         reached, found = 0.0, False
-        for block, rate, position in blocks:
+        for block, rate, position in self._decoded():
             if not LOWEST_RATE <= rate <= HIGHEST_RATE:
                 raise BadAudio(f"has a sample rate of {rate} Hz, outside {LOWEST_RATE} to {HIGHEST_RATE}")
             reached = (position + len(block)) / rate
@@ -116,6 +116,15 @@ class Recording:
             raise BadAudio(f"has no audio from {start:g} s" if start else "is empty")
         if self.end is not None and self.end > reached + END_SLACK_SECONDS:
             raise BadAudio(f"ends at {reached:.2f} s, before the segment does (times are in seconds)")
+
+    def _decoded(self) -> Iterator[Block]:
+        if isinstance(self.source, LiveStream):
+            from ser.audio.ffmpeg import from_stream
+
+            return from_stream(self.source)
+        if isinstance(self.source, Path):
+            return decode(self.source, self.start or 0, self.end)
+        return _from_array(*self.source)
 
     def _channels(self, block: np.ndarray) -> np.ndarray:
         if self.channel is not None:

@@ -17,7 +17,7 @@ LONGEST = 625  # 20 s: a longer one is cut where it is quietest in its second ha
 MARGIN = 8  # on each side, within which the edges are found
 EDGE = 1  # kept beyond them
 MEMORY = 156  # 5 s, over which the loudest and the quietest frame are remembered
-STEP = 256  # heard at once
+STEP, LIVE_STEP = 256, 2  # heard at once
 SAME_SOUND = 0.5  # correlation of two channels; two voices stay far under it
 ECHO_SAMPLES = SAMPLE_RATE // 4  # by which one channel may lag
 LEAK = 10.0  # a channel with so many times the power of the same sound is its source
@@ -76,15 +76,17 @@ class Channel:
         return probabilities
 
 
-def find_utterances(pieces: Iterable[np.ndarray], any_sound: bool = False) -> Iterator[Utterance]:
-    """From consecutive (samples, channels) at 16 kHz, in the order of their starts.
+def find_utterances(
+    pieces: Iterable[np.ndarray], any_sound: bool = False, is_live: bool = False
+) -> Iterator[Utterance]:
+    """From consecutive (samples, channels) at 16 kHz, in the order of their starts, or if live of their ends.
 
     Channels that carry the same sound count as one. With `any_sound`, level alone tells sound from pauses.
     """
     channels: list[Channel] = []
     found: list[Utterance] = []  # those that one to come may precede or repeat
     held, offset, told = np.empty((0, 0), np.float32), -CONTEXT, 0
-    for step in _steps(pieces):
+    for step in _steps(pieces, FRAME * (LIVE_STEP if is_live else STEP)):
         if step is None:
             stretches = [each.close() for each in channels]
         else:
@@ -100,17 +102,21 @@ def find_utterances(pieces: Iterable[np.ndarray], any_sound: bool = False) -> It
         for number, closed in enumerate(stretches):
             for first, end in closed:
                 waves = held[:, first * FRAME - offset : end * FRAME - offset]
-                found += _utterance(waves, first * FRAME, number, found, any_sound)
+                found += (new := _utterance(waves, first * FRAME, number, found, any_sound))
+                yield from new if is_live else ()
         horizon = min((each.start for each in channels), default=0) * FRAME
         found.sort(key=lambda each: (each.start, each.channel))
-        yield from (each for each in found if told <= each.start and (each.start < horizon or step is None))
+        if not is_live:
+            yield from (
+                each for each in found if told <= each.start and (each.start < horizon or step is None)
+            )
         found, told = [each for each in found if each.end > horizon], horizon
         held, offset = held[:, horizon - CONTEXT - offset :], horizon - CONTEXT
 
 
-def _steps(pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray | None]:
+def _steps(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray | None]:
     """(channels, samples) of one size however the file is decoded; then the rest; then None."""
-    held, size = None, STEP * FRAME
+    held = None
     for piece in pieces:
         held = piece.T if held is None else np.concatenate([held, piece.T], axis=1)
         while held.shape[1] >= size:

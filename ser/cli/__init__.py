@@ -12,8 +12,10 @@ from importlib import import_module
 from pathlib import Path
 
 from ser import WINDOW_SECONDS, __version__
+from ser.audio.live import LiveStream
 from ser.errors import UserError
 from ser.inference.ready import model_path
+from ser.support.files import user_path
 
 CHANNEL_HELP = "left, right or a number from 0; default: all, mixed"
 DATA_HELP = "a folder of label folders or a manifest; or settings as for train, such as data=berlin"
@@ -34,26 +36,27 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     command("train", "train", "cross-validate a method and save a model; see ser train --help")
-    predict = command(
-        "predict", "predict", "label or rate recordings, as CSV on standard output", takes_model=True
-    )
+    predict = command("predict", "predict", "label or rate recordings, as CSV", takes_model=True)
     embed = command(
         "embed", "predict", "write the vector that a model's head sees of each clip", takes_model=True
     )
-    embed.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help=".parquet or .csv; default: print CSV"
-    )
-    for sub in (predict, embed):
+    for sub, kinds in ((predict, ".csv"), (embed, ".parquet or .csv")):
+        sub.add_argument(
+            "-o", "--output", type=user_path, metavar="FILE", help=f"{kinds}; default: print CSV"
+        )
         _recording_options(sub)
     evaluate = command("evaluate", "evaluate", "score a saved model on labelled clips", takes_model=True)
     evaluate.add_argument("data", nargs="+", help=DATA_HELP)
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
-    for sub in (predict, evaluate):
+    export = command("export", "export", "write a model as one ONNX file", takes_model=True)
+    export.add_argument("output", metavar="FILE", help="such as model.onnx")
+    for sub in (predict, evaluate, export):
         sub.add_argument("--labels", action="append", metavar="A,B", help="choose among these labels alone")
-    for sub in (predict, embed, evaluate):
+    for sub in (predict, embed, evaluate, export):
         sub.add_argument(
             "--allow", action="append", default=[], metavar="CLASS", help="a class of your own to load"
         )
+    for sub in (predict, embed, evaluate):
         sub.add_argument("--any-sound", action="store_true", help="label sound that holds no speech too")
         sub.add_argument("--device", default="cpu", choices=("cpu", "gpu", "auto"), help="default: cpu")
     command("info", "info", "show a model's labels, method, training data and score", takes_model=True)
@@ -74,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _recording_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("audio", nargs="+", help="files or folders")
+    add("audio", nargs="+", help="files, folders, a manifest of segments, or - for standard input")
     add("--utterances", action="store_true", help="a row for each utterance of each channel")
     add("--timeline", action="store_true", help="a row for each window of a recording")
     add("--window", type=float, default=WINDOW_SECONDS, metavar="SECONDS", help="default: %(default)g")
@@ -114,7 +117,22 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         if model := next(filter(_is_model, later), None):
             rest = [word for word in argv[1:] if word != model and arguments.command != "info"]
             raise UserError(f"The model comes first: {shlex.join(['ser', argv[0], model, *rest])}")
-    return parser.parse_args(argv) if others else arguments
+    arguments = parser.parse_args(argv) if others else arguments
+    if arguments.module == "predict":
+        arguments.stream = _live_input(arguments)
+    return arguments
+
+
+def _live_input(arguments: argparse.Namespace) -> LiveStream | None:
+    """Made before torch is imported, so that no sound is lost meanwhile."""
+    if "-" not in arguments.audio:
+        return None
+    if sys.stdin.isatty() or arguments.audio.count("-") > 1:
+        raise UserError(
+            "- stands once for a pipe, as in: ffmpeg -i INPUT -f wav - | ser predict MODEL - --utterances"
+        )
+    is_live = (arguments.utterances or arguments.timeline) and not sys.stdin.seekable()
+    return LiveStream(sys.stdin.fileno()) if is_live else None
 
 
 def _is_model(name: str) -> bool:

@@ -18,6 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from ser.cli.overrides import TEXT_SETTINGS, literal
 from ser.errors import UserError, unknown
+from ser.support.spreadsheet import MANIFESTS
 
 _INSTALLED, _CHECKOUT = (folder / "conf" for folder in Path(__file__).parents[1:3])
 CONF = _INSTALLED if _INSTALLED.is_dir() else _CHECKOUT
@@ -25,7 +26,6 @@ GROUPS = ("data", "method", "protocol", "trainer", "logger", "launcher", "experi
 LISTED = {"head": "heads", "distortion": "augment"}  # groups that a run takes several of, by this setting
 DEFAULT_METHOD, DEMO_METHOD = "auditory", "stm_wide"
 COMMON_DISTORTIONS = ["pauses", "hiss", "background", "rate_11khz", "rate_8khz", "mp3", "reverb"]
-MANIFESTS = (".csv", ".tsv", ".xlsx")
 
 
 class Catalogue:

@@ -113,7 +113,9 @@ def _on_shared_labels(model: Model, listed: Clips, subset: Subset, narrow: bool)
     return model, Clips(listed.table[labels.isin(shared)], notes, listed.bad)
 
 
-def _label(model: Model, listed: Clips, subset: Subset, any_sound: bool) -> tuple[Clips, list[Answer], list[str]]:
+def _label(
+    model: Model, listed: Clips, subset: Subset, any_sound: bool
+) -> tuple[Clips, list[Answer], list[str]]:
     """The clips, the model's answer for each, which it gives while it is read, and those without speech."""
     labels = [] if model.ratings else _labels_of(listed, subset)
     if strange := sorted(set(labels) - {"", *model.labels}):

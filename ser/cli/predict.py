@@ -1,51 +1,108 @@
 """`ser predict` and `ser embed`. They import none of Lightning, Hydra, wandb, scikit-learn or pandas."""
 
+import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO
 
-from ser.errors import UserError
+import numpy as np
+
+from ser import SAMPLE_RATE
+from ser.audio.recording import Recording
+from ser.errors import UserError, unknown
 from ser.inference import vectors
 from ser.inference.answers import NO_SPEECH, Answer, Division, with_band_warning
 from ser.inference.model import Model
+from ser.inference.segments import is_manifest, with_segments
 from ser.support.files import refuse_anothers, writing_whole
 from ser.support.spreadsheet import to_csv
 
+LABELLED = rb"\Apath,(?:channel,)?(?:start,end,)?prediction,\"?p_[^\n]*,error\n"
+MANIFEST_SETTINGS = ("data.columns", "data.root")
+ANOTHER_NAME = "Choose another name with -o."
+
 
 def predict(arguments: Namespace) -> int:
-    model, division, faults = _model(arguments).among(arguments.labels), _division(arguments), set[str]()
-    answers = model.answers(arguments.audio, division)
-    _write_row(model.columns(division.places))
-    for answer in _complaining(answers, faults):
-        _write_row(model.cells(answer, division.places))
+    if (output := arguments.output) is not None and output.suffix.lower() != ".csv":
+        raise UserError(f"Cannot write predictions to {output}. End its name with .csv.")
+    inputs, division = _inputs(arguments)
+    model, faults = _model(arguments).among(arguments.labels), set[str]()
+    header = model.columns(division.places)
+    if output is not None:
+        refuse_anothers(output, LABELLED + rb"|\A" + re.escape(_row(header)), ANOTHER_NAME)
+    answers = model.answers(inputs, division)
+    with _writing(output, in_place=arguments.stream is not None) as file:
+        file.write(_row(header))
+        file.flush()
+        for answer in _complaining(answers, faults):
+            file.write(_row(model.cells(answer, division.places)))
+            file.flush()
     return _status(faults, model, division)
 
 
 def embed(arguments: Namespace) -> int:
-    if (output := arguments.output) is not None:
-        if (suffix := output.suffix.lower()) not in vectors.SIGNATURES:
-            raise UserError(f"Cannot write vectors to {output}. End its name with .parquet or .csv.")
-        refuse_anothers(output, vectors.SIGNATURES[suffix], "Choose another name with -o.")
-    model, division, faults = _model(arguments), _division(arguments), set[str]()
-    answers = _complaining(model.answers(arguments.audio, division, model.vector), faults)
-    if output is None:
-        vectors.write_csv(sys.stdout.buffer, model, division.places, answers)
-        sys.stdout.buffer.flush()
-    else:
-        with writing_whole(output) as draft, draft.open("wb") as file:
-            write = vectors.write_csv if suffix == ".csv" else vectors.write_parquet
-            write(file, model, division.places, answers)
-        print(output)
+    suffix = ".csv" if (output := arguments.output) is None else output.suffix.lower()
+    if suffix not in vectors.SIGNATURES:
+        raise UserError(f"Cannot write vectors to {output}. End its name with .parquet or .csv.")
+    if output is not None:
+        refuse_anothers(output, vectors.SIGNATURES[suffix], ANOTHER_NAME)
+    inputs, division = _inputs(arguments)
+    model, faults = _model(arguments), set[str]()
+    answers = _complaining(model.answers(inputs, division, model.vector), faults)
+    with _writing(output, in_place=arguments.stream is not None) as file:
+        (vectors.write_csv if suffix == ".csv" else vectors.write_parquet)(
+            file, model, division.places, answers
+        )
     return _status(faults, model, division)
 
 
 def _model(arguments: Namespace) -> Model:
-    return Model(arguments.model, arguments.allow, arguments.device)
+    model = Model(arguments.model, arguments.allow, arguments.device)
+    if arguments.stream is not None:  # or the first utterance would wait for the encoder and the kernels
+        model.hear("", np.zeros(SAMPLE_RATE // 2, np.float32))
+    return model
 
 
-def _division(arguments: Namespace) -> Division:
-    return Division(**{field.name: getattr(arguments, field.name) for field in fields(Division)})
+def _inputs(arguments: Namespace) -> tuple[list[Any], Division]:
+    options = ("timeline", "window", "hop", "channel", "utterances", "any_sound")
+    division = Division(**{name: getattr(arguments, name) for name in options})
+    settings = [w for w in arguments.audio if re.match(r"data(\.\w+)?=", w) and not os.path.exists(w)]  # noqa: PTH110
+    words = [word for word in arguments.audio if word not in settings]
+    if settings and not any(map(is_manifest, words)):
+        raise UserError(f"{settings[0]} is a setting of a manifest. Name the files or folders themselves.")
+
+    def meant(word: str) -> Any:
+        if word == "-":
+            return sys.stdin.buffer if arguments.stream is None else Recording(arguments.stream)
+        return _manifest(word, settings) if settings and is_manifest(word) else word
+
+    return with_segments(list(map(meant, words)), division)
+
+
+def _manifest(path: str, settings: list[str]) -> object:
+    from ser.cli.building import data_parts
+    from ser.cli.config import compose
+
+    for key in (each.partition("=")[0] for each in settings):
+        if key not in MANIFEST_SETTINGS:
+            raise unknown("setting for prediction called", key, MANIFEST_SETTINGS)
+    return data_parts(compose(["data=manifest", f"data.path={path}", *settings])["data"])[0]
+
+
+@contextmanager
+def _writing(output: Path | None, in_place: bool) -> Iterator[BinaryIO]:
+    """A live stream's rows are written `in_place`, since Ctrl-C is how it ends."""
+    if output is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    with nullcontext(output) if in_place else writing_whole(output) as path, path.open("wb") as file:
+        yield file
+    print(output)
 
 
 def _complaining(answers: Iterable[Answer], faults: set[str]) -> Iterator[Answer]:
@@ -67,6 +124,5 @@ def _complain(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def _write_row(cells: Iterable[object]) -> None:
-    sys.stdout.buffer.write(to_csv([cells]).encode(errors="surrogateescape"))
-    sys.stdout.buffer.flush()
+def _row(cells: Iterable[object]) -> bytes:
+    return to_csv([cells]).encode(errors="surrogateescape")

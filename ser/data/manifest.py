@@ -74,6 +74,7 @@ class Manifest(Source):
         self._in_names = self._pattern.names if self._pattern else set()
         self._listed: list[Path] = []
         self._targets: set[str] = set()
+        self._needs_label = True
         self.renamed = dict(columns or {})
         if strange := self.renamed.keys() - COLUMNS:
             raise unknown("column for data.columns called", min(strange), COLUMNS)
@@ -84,8 +85,16 @@ class Manifest(Source):
             raise UserError("data.columns cannot leave out path, nor label unless data.pattern gives it.")
 
     def clips_with(self, columns: Sequence[str]) -> Clips:
-        self._targets = set(map(plain_heading, columns))
+        self._targets, self._needs_label = set(map(plain_heading, columns)), False
         self.required -= {"label"} - self.renamed.keys()
+        return self.clips()
+
+    def unlabelled(self) -> Clips:
+        """Every row, to predict. The columns that only training reads are not looked into."""
+        unread = dict.fromkeys(set(TEXT_COLUMNS) - {"path"})
+        self.headings = {name: heading for name, heading in self.headings.items() if name not in unread}
+        self.required, self._in_names, self._pattern = self.required - unread.keys(), set(unread), None
+        self._needs_label = False
         return self.clips()
 
     def clips(self) -> Clips:
@@ -99,7 +108,7 @@ class Manifest(Source):
         if not records:
             raise UserError(f"{sheet.name} lists no clips below its header.")
         lacking = {name for name in self._in_names if not any(each.get(name) for each in records.values())}
-        needs_label = not self._targets and "label" not in self._in_names
+        needs_label = self._needs_label and "label" not in self._in_names
         if needs_label and not any(each["label"] for each in records.values()):
             raise UserError(f"{sheet.name} has nothing in its column '{self.headings['label']}'.")
         if overruled := sorted(self._in_names - lacking):
@@ -108,7 +117,7 @@ class Manifest(Source):
             if not lacking:
                 raise UserError(said)
             notes.append(said)
-        rows = self._rows(sheet, records, "label" in lacking or bool(self._targets))
+        rows = self._rows(sheet, records, "label" in lacking or not self._needs_label)
         return replace(self._located(rows, lacking), notes=notes)
 
     def check_files(self) -> None:
@@ -116,7 +125,7 @@ class Manifest(Source):
 
     def _located(self, rows: list[dict[str, Any]], from_names: set[str]) -> Clips:
         locate, paths = Locator(), [row["path"] for row in rows]
-        is_all = "label" in from_names or bool(self._targets)
+        is_all = "label" in from_names or not self._needs_label
         self._listed = list({row["path"]: None for row in rows if is_all or row.get("label")})
         rows = [row | {"path": locate(self.root / row["path"])} for row in rows]
         if self._pattern is None:

@@ -45,5 +45,8 @@ def _alert(scores: np.ndarray, is_own: np.ndarray, weights: np.ndarray, rate: fl
 
 def _short_number(least: float, above: float) -> float:
     """One of few digits, from `least` up to but without `above`, so that it works as it is printed."""
-    rounded_up = (float(Context(digits, ROUND_CEILING).create_decimal(repr(float(least)))) for digits in count(LEAST_DIGITS))
+    rounded_up = (
+        float(Context(digits, ROUND_CEILING).create_decimal(repr(float(least))))
+        for digits in count(LEAST_DIGITS)
+    )
     return next(number for number in rounded_up if number < above)

@@ -32,7 +32,11 @@ def own_samples(waves: Tensor, lengths: Lengths, causal_filter: nn.Module) -> tu
 
 def suits_kernel(values: Tensor, dtype: torch.dtype) -> bool:
     """Whether a fused kernel for `dtype` may take `values` in place of torch."""
-    return values.is_cpu and values.dtype == dtype and not (values.requires_grad or torch.compiler.is_exporting())
+    return (
+        values.is_cpu
+        and values.dtype == dtype
+        and not (values.requires_grad or torch.compiler.is_exporting())
+    )
 
 
 def _samples(setting: str, milliseconds: float) -> int:
@@ -72,7 +76,12 @@ class Framing(nn.Module):
         counts = 1 + (own - self.size).clamp_min(0) // self.hop
         if len(waves) == 1 and lengths is None:
             padded = functional.pad(waves[0], (margin, margin + torch.sym_max(self.size - waves.shape[1], 0)))
-            return Frames(padded.unfold(0, self.size + 2 * margin, self.hop).clone(memory_format=torch.contiguous_format), counts)
+            return Frames(
+                padded.unfold(0, self.size + 2 * margin, self.hop).clone(
+                    memory_format=torch.contiguous_format
+                ),
+                counts,
+            )
         # Rows of whole hops, laid end to end, let one strided view hold every clip's frames.
         hops = -(-(max(waves.shape[1], self.size) + 2 * margin) // self.hop)
         rows = functional.pad(waves, (margin, hops * self.hop - margin - waves.shape[1]))

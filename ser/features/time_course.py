@@ -76,12 +76,15 @@ def quantiles(values: Tensor, chosen: Tensor, shares: Sequence[float]) -> Tensor
 
 def bridge(values: Tensor, chosen: Tensor) -> Tensor:
     """The other frames filled in: by a line between chosen neighbours, or level beyond the outermost."""
-    count = chosen.shape[1]
-    frames = torch.arange(count, device=chosen.device)
+    frames = torch.arange(chosen.shape[1], device=chosen.device)
+    count = frames[-1] + 1
     before = frames.where(chosen, -1).cummax(dim=1).values
     after = frames.where(chosen, count).flip(1).cummin(dim=1).values.flip(1)
     before, after = before.where(before >= 0, after), after.where(after < count, before)
     share = (frames - before).to(values) / (after - before).clamp_min(1)
     known = values.where(chosen[..., None], 0)
-    start, end = (known.take_along_dim(i.clamp(0, count - 1)[..., None], dim=1) for i in (before, after))
+    start, end = (
+        known.gather(1, place.clamp_min(0).minimum(count - 1)[..., None].expand_as(known))
+        for place in (before, after)
+    )
     return start + share[..., None] * (end - start)

@@ -47,6 +47,7 @@ class Division:
     channel: int | str | None = None
     utterances: bool = False
     any_sound: bool = False
+    segments: bool = False  # some inputs are a manifest's rows
 
     def __post_init__(self) -> None:
         if self.timeline and self.utterances:
@@ -69,7 +70,8 @@ class Division:
     @property
     def places(self) -> list[str]:
         """The columns that say which part of a recording a row is for."""
-        return ["channel"] * self.utterances + ["start", "end"] * (self.timeline or self.utterances)
+        has_channel = self.utterances or self.segments
+        return ["channel"] * has_channel + ["start", "end"] * (has_channel or self.timeline)
 
     def answers(self, hear: Hear, inputs: Any) -> Iterator[Answer]:
         """In constant memory."""
@@ -80,7 +82,11 @@ class Division:
         first = list(islice(named, 2))
         # A lone recording keeps the threads for its own utterances.
         each_of = side_by_side if len(first) > 1 else map
-        return each_of(lambda each: self._whole(hear, each[0], each[1]), chain(first, named))
+        return each_of(lambda each: self._placed(hear, each[0], each[1]), chain(first, named))
+
+    def _placed(self, hear: Hear, name: str, recording: Recording) -> Answer:
+        answer = self._whole(hear, name, recording)
+        return answer._replace(channel=recording.channel, start=recording.start, end=recording.end)
 
     def _whole(self, hear: Hear, name: str, recording: Recording) -> Answer:
         try:
@@ -95,14 +101,13 @@ class Division:
 
     def _utterances(self, hear: Hear, name: str, recording: Recording) -> Iterator[Answer]:
         def label(found: Utterance) -> Answer:
-            start, end = found.start / SAMPLE_RATE, found.end / SAMPLE_RATE
-            channel = recording.channel or found.channel
-            return hear(name, found.wave)._replace(channel=channel, start=start, end=end)
+            return _at(hear(name, found.wave), recording, found.start, found.end, found.channel)
 
         faults: list[Answer] = []
         answer = None
         pieces = _until_fault(name, recording.stream(mixed=False), faults)
-        for answer in side_by_side(label, find_utterances(pieces, self.any_sound)):
+        each_of = map if recording.is_live else side_by_side  # which would wait to read ahead
+        for answer in each_of(label, find_utterances(pieces, self.any_sound, recording.is_live)):
             yield answer
         yield from faults or [Answer(name, error=f"{name} {NO_SPEECH}")] * (answer is None)
 
@@ -111,13 +116,22 @@ class Division:
             start, wave = item
             is_wanted = has_sound(wave) if self.any_sound else find_speech(wave).found
             answer = hear(name, wave) if is_wanted else Answer(name)
-            return answer._replace(start=start / SAMPLE_RATE, end=(start + len(wave)) / SAMPLE_RATE)
+            return _at(answer, recording, start, start + len(wave), None)
 
         faults: list[Answer] = []
         pieces = _until_fault(name, recording.stream(), faults)
         sizes = round(self.window * SAMPLE_RATE), round(self.step * SAMPLE_RATE)
-        yield from side_by_side(label, windows(pieces, *sizes))
+        yield from (map if recording.is_live else side_by_side)(label, windows(pieces, *sizes))
         yield from faults
+
+
+def _at(answer: Answer, recording: Recording, first: int, end: int, channel: int | None) -> Answer:
+    """With its place in the whole file, from its samples and channel in the `recording`."""
+    skipped = round((recording.start or 0) * SAMPLE_RATE)
+    channel = channel if recording.channel is None else recording.channel
+    return answer._replace(
+        channel=channel, start=(skipped + first) / SAMPLE_RATE, end=(skipped + end) / SAMPLE_RATE
+    )
 
 
 def _mean(name: str, answers: Iterable[Answer]) -> Answer:

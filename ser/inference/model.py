@@ -17,7 +17,9 @@ from ser.errors import UserError, unknown
 from ser.inference import modelfile
 from ser.inference.answers import Answer, Division, Hear, with_band_warning
 from ser.inference.ready import model_path
+from ser.inference.segments import with_segments
 from ser.support.devices import choose_device
+from ser.support.files import user_path
 from ser.support.spellings import matching
 from ser.support.strings import python_strings
 
@@ -70,13 +72,17 @@ class Model:
         any_sound: bool = False,
         labels: str | Sequence[str] | None = None,
     ) -> "pd.DataFrame":
-        """The table of `ser predict`, for files, folders and (array, sample rate) pairs, or one of them.
+        """The table of `ser predict`, for one or many inputs.
 
+        They are files, folders, manifests, bytes, file objects or (array, sample rate) pairs.
         With `timeline`, a row is a `window` of seconds, and one starts every `hop` (by default, `window`).
         With `utterances`, it is an utterance of one channel. `any_sound` labels what is not speech too.
         `labels` limits the choice.
         """
-        model, division = self.among(labels), Division(timeline, window, hop, channel, utterances, any_sound)
+        model = self.among(labels)
+        inputs, division = with_segments(
+            inputs, Division(timeline, window, hop, channel, utterances, any_sound)
+        )
         answers = list(_warning(model.answers(inputs, division)))
         rows = [model.cells(each, division.places) for each in answers]
         return _table(rows, model.columns(division.places))
@@ -85,7 +91,7 @@ class Model:
         """The table of `ser embed`: what the head sees, as `v0`, `v1`… It takes `predict`'s options."""
         import pandas as pd
 
-        division = Division(**options)
+        inputs, division = with_segments(inputs, Division(**options))
         answers = list(_warning(self.answers(inputs, division, self.vector)))
         places = [
             [each.path, *(getattr(each, name) for name in division.places), each.error] for each in answers
@@ -93,6 +99,12 @@ class Model:
         table = _table(places, ["path", *division.places, "error"])
         vectors = pd.DataFrame(self.vectors(answers), columns=self.vector_columns)
         return pd.concat([table.iloc[:, :-1], vectors, table["error"]], axis=1)
+
+    def export(self, path: str | os.PathLike) -> None:
+        """Write it as one ONNX file, as `ser export` does."""
+        from ser.inference.export import export
+
+        export(self, user_path(path))
 
     def columns(self, places: Sequence[str]) -> list[str]:
         return [

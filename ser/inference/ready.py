@@ -6,7 +6,9 @@ from pathlib import Path
 from ser.evaluation.results import MODEL
 from ser.support.files import user_path
 
-READY = {name: Path(__file__).with_name("weights") / f"{name}.safetensors" for name in ("ready", "ready-small")}
+READY = {
+    name: Path(__file__).with_name("weights") / f"{name}.safetensors" for name in ("ready", "ready-small")
+}
 
 
 def model_path(name: str | os.PathLike) -> Path:

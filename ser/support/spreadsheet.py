@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ser.errors import UserError
 
+MANIFESTS = (".csv", ".tsv", ".xlsx")
 # Apostrophes before a formula's sign are escaped too, so that reading undoes writing exactly.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")

@@ -1,0 +1,30 @@
+"""Manifests among a model's inputs, as the segments that they list."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from ser.audio.inputs import as_many
+from ser.inference.answers import Division
+from ser.support.spreadsheet import MANIFESTS
+
+
+def with_segments(inputs: Any, division: Division) -> tuple[list[Any], Division]:
+    """The inputs with each manifest's rows in its place, and the division that says where those lie."""
+    listed = [(each, is_manifest(each)) for each in as_many(inputs)]
+    items = [item for each, is_list in listed for item in (_rows(each) if is_list else [each])]
+    return items, replace(division, segments=any(is_list for _, is_list in listed))
+
+
+def is_manifest(item: Any) -> bool:
+    if isinstance(item, str | os.PathLike):
+        return os.fspath(item).lower().endswith(MANIFESTS) and not os.path.isdir(item)  # noqa: PTH112
+    return hasattr(item, "unlabelled")  # a `Manifest`, whose module would import pandas
+
+
+def _rows(item: Any) -> Iterable[Any]:
+    from ser.data.manifest import Manifest
+    from ser.data.table import recordings
+
+    return recordings((item if isinstance(item, Manifest) else Manifest(os.fspath(item))).unlabelled().table)
