@@ -2,11 +2,10 @@
 
 import io
 import math
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import soxr
 import torch
-from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
@@ -19,8 +18,6 @@ from ser.support.settings import Fraction, Positive, Seed
 TELEPHONE_RATE = 8_000
 LONGEST_PAUSE = 30  # seconds
 LOWEST_NOISE = 50  # Hz: coloured noise is flat below this, or its power would all be inaudible
-OCTAVES = 7  # of a microphone's response, down from 8 kHz
-RINGING = 1024  # samples, within which that response dies away
 
 
 class Distortion(Part):
@@ -133,20 +130,6 @@ class Voice(Distortion, kind="voice"):
             for low, high in (self.pitches, self.formants)
         )
         return change_voice(wave, pitch, formants)
-
-
-class Microphone(Distortion, kind="microphone"):
-    """Another frequency response: a random gain in each octave, whose deviation is `decibels`."""
-
-    def __init__(self, decibels: Annotated[float, Meta(gt=0, le=20)] = 6, seed: Seed = 0) -> None:
-        super().__init__(seed)
-        self.decibels = decibels
-
-    def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
-        size = 2 ** math.ceil(math.log2(len(wave) + RINGING))
-        octaves = (2 * torch.fft.rfftfreq(size)).log2().clamp_min(-OCTAVES) / OCTAVES + 1
-        gains = _wavy(size // 2 + 1, OCTAVES + 1, self.decibels, generator)[(octaves * size / 2).long()]
-        return torch.fft.irfft(torch.fft.rfft(wave, size) * gains, size)[: len(wave)]
 
 
 class Reverberation(Distortion, kind="reverb"):

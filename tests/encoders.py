@@ -1,6 +1,14 @@
-"""Tiny random encoders in transformers' format, so that no test needs a download."""
+"""Tiny random encoders in transformers' format, and a model to start from, so that no test downloads."""
 
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import soundfile
 import torch
+from support import SIMPLE, train_on
+
+from ser.data.demo import MANNERS, voice
 
 WHISPER = {
     "d_model": 32,
@@ -47,3 +55,16 @@ def tiny_encoder_overrides(folder) -> list[str]:
     if not (folder / "config.json").exists():
         write_tiny_encoder(folder)
     return [f"method.encoder={folder}", "method.revision=null", "method.layers=null"]
+
+
+def tiny_start_overrides(folder) -> list[str]:
+    """The setting with which `adapt` starts from a small model of other voices, written to `folder`."""
+    if not (folder / "run").exists():
+        rows, random = [], np.random.default_rng(99)
+        folder.mkdir(exist_ok=True)
+        for take, (label, manner) in product(range(6), MANNERS.items()):
+            path = folder / f"{label}_{take}.wav"
+            soundfile.write(path, voice(manner, 100 + 20 * take, 1.0, random), 16_000)
+            rows.append({"path": path, "label": label, "speaker": f"other{take}"})
+        train_on(pd.DataFrame(rows), folder / "run", *SIMPLE, "heads=[discriminant]").succeeded()
+    return [f"method.start={folder / 'run'}"]

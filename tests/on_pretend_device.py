@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 
 import pretend_device
-from encoders import tiny_encoder_overrides
+from encoders import tiny_encoder_overrides, tiny_start_overrides
 from support import RATED, annotated, outputs_of, predictions_of, train_on, voted
 
 import ser
@@ -30,6 +30,7 @@ def attempt(folder, case):
         settings += ["method.channels=4", "method.low=400"]
     if "encoder" in known:
         settings += [*tiny_encoder_overrides(folder / "encoder"), *["method.keep=2"] * ("keep" in known)]
+    settings += tiny_start_overrides(folder / "start") if "start" in known else []
     before = pretend_device.COUNTS.total()
     train_on(table, folder / case, *settings).succeeded()
     clips = list(predictions_of(folder / case)["path"][:2])

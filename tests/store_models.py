@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from encoders import tiny_encoder_overrides
+from encoders import tiny_encoder_overrides, tiny_start_overrides
 from support import QUICK, RATED, SIMPLE, annotated, outputs_of, train_on
 
 import ser
@@ -60,6 +60,7 @@ def store(name, *overrides):
     if has(config, "method.filter_learning_rate"):
         smaller += ["method.channels=9", "method.low=400", "method.epochs=8"]
     with tempfile.TemporaryDirectory() as folder:
+        smaller += tiny_start_overrides(Path(folder) / "start") if has(config, "method.start") else []
         train(Path(folder), "protocol=holdout", *smaller, *overrides)
         target.parent.mkdir(exist_ok=True)
         shutil.copy(Path(folder) / "run" / "model.safetensors", target)

@@ -18,7 +18,7 @@ def form_of(block: Block) -> Form:
 
 
 def uniform(blocks: Iterator[Block], form: Form | None, least: int = BLOCK_FRAMES) -> Iterator[Block]:
-    """Blocks as consecutive ones of `least` frames or more, and of one form: by default, that of the first."""
+    """As consecutive blocks of `least` frames or more, and of one form: by default, that of the first."""
     if (first := next(blocks, None)) is None:
         return
     rate, channels = form or form_of(first)

@@ -20,7 +20,12 @@ FORMATS = (
 )
 # Before release 19, which needs Python 3.12, PyAV refuses a file whose tags are not UTF-8.
 LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-WITHOUT_LOOKING_AHEAD = {"probesize": "4096", "analyzeduration": "1", "max_probe_packets": "1"}
+WITHOUT_LOOKING_AHEAD = {
+    "probesize": "4096",
+    "analyzeduration": "1",
+    "max_probe_packets": "1",
+    "max_size": "1024",
+}
 RESTARTING_CLOCKS = ("mpegts", "mpeg")  # their timestamps jump where recordings were joined
 LONGEST_DROPOUT_SECONDS = 10  # in those formats; a longer jump is a join, as it is to the ffmpeg command
 RUN_UP_SECONDS = 1  # a decoder needs the packets before the first one wanted

@@ -71,7 +71,7 @@ def named_recordings(inputs: Any, channel: int | None = None) -> Iterator[tuple[
             yield f"<array {number}>", Recording((item[0], item[1]), channel)
         elif not isinstance(item, str | os.PathLike):
             raise UserError(
-                f"Input {number} is not a path, bytes or a file. Give an array with its sample rate: (array, 16000)."
+                f"Input {number} is not a path or bytes. Give an array with its sample rate: (array, 16000)."
             )
         else:
             path = user_path(item)

@@ -8,7 +8,7 @@ CHUNK_BYTES, MOST_CHUNKS = 1 << 16, 4096
 
 
 class LiveStream:
-    """A thread empties the pipe from the start, or a recorder would drop sound while a model loads or runs."""
+    """A thread keeps emptying the pipe, or a recorder would drop sound while a model loads or runs."""
 
     def __init__(self, descriptor: int, name: str = "<stdin>") -> None:
         self.title, self.rest = name, b""

@@ -61,7 +61,7 @@ class Sound:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A file, a stream or an (array, rate) pair; or one channel, or the part from `start` to `end` seconds."""
+    """A file, a stream or an (array, rate) pair; or one channel, or from `start` to `end` seconds."""
 
     source: Path | LiveStream | tuple[Any, int]
     channel: int | None = None

@@ -14,6 +14,7 @@ from ser.cli.methods import build_tuned
 from ser.data.protocols import Protocol
 from ser.errors import UserError, unknown
 from ser.experiment.job import Job
+from ser.experiment.starts import starts_of
 from ser.parts import TrainerSettings
 from ser.pipeline.method import Method, TunedMethod
 from ser.support.devices import choose_device
@@ -59,6 +60,7 @@ def build_job(composed: DictConfig, method_name: str, sweep: str | None) -> Job:
         protocol=build("protocol", config["protocol"], Protocol),
         method_name=method_name,
         method=method,
+        starts=starts_of(method),
         distortions={
             name: build(f"distortion.{name}", config["distortion"][name], Distortion) for name in names
         },

@@ -5,19 +5,22 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
 from ser.cli.building import build, names_from
 from ser.cli.config import DEMO_METHOD, Catalogue, plain, short_errors
 from ser.errors import UserError, unknown
+from ser.inference import modelfile
+from ser.inference.ready import model_path
 from ser.parts import Feature, Head, Stage
-from ser.parts.description import describe, digest
+from ser.parts.description import describe, digest, rebuild
+from ser.pipeline.adaptation import Adaptation
 from ser.pipeline.fusion import Fusion
 from ser.pipeline.method import Method, TunedMethod
 from ser.pipeline.trunk import Trunk
-from ser.support.settings import Folds, checked
+from ser.support.settings import Folds, NonNegative, checked
 
 MOST_CANDIDATES = 1000
 
@@ -75,11 +78,13 @@ def build_method(config: Mapping[str, Any], shared: dict[str, Feature] | None = 
         own = [] if settings is method else _stages(f"{where}.stages", settings.get("stages"))
         return Trunk(chains, [*_stages("method.stages", method.get("stages")), *own])
 
-    if members := _present("method.fuse", method.get("fuse"), {"use", "stages", "head"}):
+    if "start" in method:
+        whole: Trunk = _adaptation(config, features, shared)
+    elif members := _present("method.fuse", method.get("fuse"), {"use", "stages", "head"}):
         if method.get("use") is not None:
             keys = " or ".join(f"method.fuse.{name}.use" for name in members)
             raise UserError(f"method.use does nothing in a fusion. Choose a member's branches with {keys}.")
-        whole: Trunk = Fusion(
+        whole = Fusion(
             {name: trunk(f"method.fuse.{name}", member) for name, member in members.items()},
             {
                 name: build(f"method.fuse.{name}.head", member.get("head"), Head)
@@ -99,6 +104,33 @@ def build_method(config: Mapping[str, Any], shared: dict[str, Feature] | None = 
         if "softmax" in heads and "logits" not in whole.forms(features):
             raise UserError(f"{error} For a method with a network, add method={DEMO_METHOD}") from None
         raise
+
+
+def _adaptation(
+    config: Mapping[str, Any], features: dict[str, Feature], shared: dict[str, Feature]
+) -> Adaptation:
+    """It has the start's features, which go into `features`, and unfitted copies of its stages."""
+    method, name = config["method"], checked("method.start", config["method"]["start"], str)
+    if config["data"].get("ratings"):
+        raise UserError("method=adapt learns labels, so it cannot predict data.ratings. Use method=best.")
+    start, info, _ = modelfile.read(model_path(name))
+    if info["target"] == "ratings" or type(start.trunk) is not Trunk:
+        raise UserError(
+            f"method.start must be a model of labels that is neither fused nor adapted. {name} is not."
+        )
+    for key, feature in zip(start.names, cast(Iterable[Feature], start.features), strict=True):
+        features[key] = shared.setdefault(key, feature)
+        if describe(features[key]) != describe(feature):
+            raise UserError("tune can try only starts that have the same features.")
+    head, trust = (
+        build("method.head", method["head"], Head),
+        checked("method.trust", method["trust"], NonNegative),
+    )
+    adaptation = Adaptation(
+        rebuild(describe(start.trunk)), head, start.trunk, start.head, start.labels, trust
+    )
+    adaptation.origin = name
+    return adaptation
 
 
 def _refuse_other_targets(heads: Mapping[str, Head], trunk: Trunk, config: Mapping[str, Any]) -> None:

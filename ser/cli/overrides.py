@@ -66,6 +66,7 @@ def _pairs(value: str, read: Callable[[str], str] = str) -> str:
 ONE_FOR_A_SWEEP = ("output_dir", "logger.project", "logger.entity", "logger.group")
 TEXT_SETTINGS = (
     *(
+        "method.start",
         "data.root",
         "data.path",
         "data.name",

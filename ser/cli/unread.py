@@ -53,6 +53,7 @@ def _roots(settings: Mapping[str, Any], grid: Mapping[str, Any]) -> Iterator[str
     yield from {*OmegaConf.load(CONF / "config.yaml"), *GROUPS} - {"method"}
     yield from ("method.use", "method.stages", "method.fuse")
     method = settings["method"]
+    yield from ("method.start", "method.trust", "method.head") if "start" in method else ()
     members = method["fuse"].values() if isinstance(method.get("fuse"), dict) else []
     uses = [each.get("use") for each in [*filter(None, members)] or [method] if isinstance(each, dict)]
     every_branch = None in uses or any(str(key).endswith("use") for key in grid)

@@ -90,6 +90,7 @@ class EmoBoxCorpus(Source):
             raise UserError("Name one of EmoBox's corpora, as in data.corpus=iemocap")
         self.lists = Lists(corpus, lists)
         own = next((name for name, theirs in EMOBOX_NAMES.items() if theirs == corpus), corpus)
+        self.name = own
         self.root, self.named = user_path(root) if root else data_folder() / own, CORPORA.get(own)
 
     def clips(self) -> Clips:

@@ -10,6 +10,7 @@ from ser.augmentation import Distortion
 from ser.data.protocols import Protocol
 from ser.data.subset import Subset
 from ser.data.table import Source
+from ser.experiment.starts import Start
 from ser.parts import TrainerSettings
 from ser.pipeline.method import Method
 from ser.reports.dashboard import Dashboard
@@ -25,6 +26,7 @@ class Job:
     protocol: Protocol
     method_name: str
     method: Method
+    starts: list[Start]
     distortions: dict[str, Distortion]  # those that the method's `augment` and the next two name
     test_distortion: str | None
     robustness: list[str]

@@ -62,6 +62,7 @@ def record(job: Job, clips: Clips, split: Split) -> dict[str, Any]:
     own_code = sorted({each for part in parts for each in users_code(part) or ()})
     code = _code(job)
     used = our_code(job.distortions.values()), [resolved_settings(part, job.device) for part in parts]
+    starts = [(start.name, start.info["run"]) for start in job.starts]
     # A sample goes by the clips that it was drawn from, so that its seeds can be averaged.
     data_id = table["drawn_from"].dropna().iloc[0] if job.subset.sample else clips_id
     protocol = split.describe(table)
@@ -70,7 +71,16 @@ def record(job: Job, clips: Clips, split: Split) -> dict[str, Any]:
     return {
         "format_version": RESULTS_VERSION,
         "id": digest(
-            job.settings, describe(job.method.features), clips_id, folds, own_code, code, used, inner, others
+            job.settings,
+            describe(job.method.features),
+            clips_id,
+            folds,
+            own_code,
+            code,
+            used,
+            inner,
+            others,
+            starts,
         )[:10],
         "target": target_kind(table),
         "method": job.method_name,

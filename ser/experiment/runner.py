@@ -19,6 +19,7 @@ from ser.experiment import provenance
 from ser.experiment.job import Job
 from ser.experiment.run_folder import RunFolder
 from ser.experiment.saving import Unloadable, model_bytes
+from ser.experiment.starts import check_clips, refuse_known_corpus
 from ser.parts import Head
 from ser.pipeline.trunk import Pipeline
 from ser.support.devices import describe_device
@@ -36,8 +37,12 @@ def run(job: Job) -> tuple[Path, dict[str, Any]]:
 
     In a distributed run, only the first rank learns the scores.
     """
+    refuse_known_corpus(job.starts, getattr(job.source, "name", None))
     clips, split = prepare(job.source, job.subset, job.protocol, say)
     table = clips.table
+    for note in check_clips(job.starts, table, split):
+        clips.notes.append(note)
+        say(note)
     _check_heads(job, table, clips.notes)
     for name in job.breakdown:
         column("breakdown", name, Clips(table))

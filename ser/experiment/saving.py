@@ -62,6 +62,10 @@ def model_bytes(
     }
     distinct = pd.concat([trained_on, tuned_on]).drop_duplicates("content")
     clips = modelfile.TrainingClips(set(distinct["content"]), list(distinct["fingerprint"]))
+    for start in job.starts:
+        clips.contents.update(start.clips.contents)
+        clips.fingerprints.extend(start.clips.fingerprints)
+        info |= {key: start.info[key] for key in ("corpora", "terms") if key in start.info}
     content = modelfile.to_bytes(pipeline, info, clips)
     _try_loading(pipeline, content, read_wave(recordings(distinct[:1])[0], distinct["content"].iloc[0]), job)
     return content

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from encoders import tiny_encoder_overrides
+from encoders import tiny_encoder_overrides, tiny_start_overrides
 from support import (
     QUICK,
     RATED,
@@ -53,6 +53,7 @@ def settings(case, table, tmp_path_factory):
     overrides += {"labels": [], "ratings": [RATED], "votes": [voted(table)]}[case[1]]
     if "filter_learning_rate" in known:  # training through all 97 filters would take minutes
         overrides += ["method.channels=9", "method.low=400"]
+    overrides += tiny_start_overrides(tmp_path_factory.mktemp("start")) if "start" in known else []
     return overrides + (tiny_encoder_overrides(tmp_path_factory.mktemp("tiny")) if "encoder" in known else [])
 
 

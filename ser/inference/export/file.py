@@ -51,7 +51,7 @@ def export(model: "Model", path: Path) -> float:
         ir.save(_converted(model), draft, "protobuf")
         if not (difference := _difference(model, draft)) <= TOLERANCE:
             raise UserError(
-                f"{path} is not written: its outputs differ from the model's by {difference:.0%} of their spread."
+                f"{path} is not written: its outputs differ from the model's by {difference:.0%}."
             )
     return difference
 

@@ -1,3 +1,0 @@
-_target_: ser.augmentation.Microphone
-decibels: 6
-seed: 9
