@@ -21,15 +21,30 @@ NAMES = {data: f"{name} (development)" for data, name in DEVELOPMENT.items()} | 
 # Ma et al., 2024: for each corpus, the best of ten pretrained encoders.
 RECORDS = {"berlin": 92.6, "ravdess": 75.3, "savee": 75.8, "emovo": 57.8, "urdu": 88.4}
 
-# Each distortion is another pass of the encoder over the corpora, so the ablation uses a small one.
-SMALL = "method.encoder=openai/whisper-base 'method.layers=[3,4,5]'"
-VARIANTS = {
-    "the encoder alone": "method=best augment=[]",
-    "fused with `auditory`": "method=best_fused augment=[]",
-    "`augment=[noise,telephone]`": "method=best 'augment=[noise,telephone]'",
+RECIPES = {
+    "`best`": "method=best",
+    "`best` with `voice` copies": "method=best augment=[noisy,distant,voice]",
+    "`adapt` ‡": "method=adapt",
 }
-CONDITIONS = {None: "clean", "noise": "noisy", "telephone": "telephone"}
-UNSEEN_SPEAKERS = {"berlin": "speaker", "ravdess": "emobox"}  # EmoBox's Berlin folds share speakers
+SECOND_ENCODER = (
+    "'+method.branches.small={feature:{_target_:ser.features.encoder.PretrainedEncoder,"
+    "encoder:openai/whisper-small,layers:[3,4,5,6,7,8],detect:true,pinned:${pinned}},"
+    "stages:{balance:{_target_:ser.stages.balance.Balance,weights:[1,1,1,1,1,1]}}}' "
+    "+method.branches.encoder.stages.balance.weights=[12]"
+)
+VARIANTS = {
+    "`best`": "method=best",
+    "without copies": "method=best augment=[]",
+    "with `voice` copies too": "method=best augment=[noisy,distant,voice]",
+    "with `whisper-small`'s features too": f"method=best {SECOND_ENCODER}",
+    "fused with `auditory` (`best_fused`)": "method=best_fused",
+}
+FINE_TUNED = (
+    "method=finetune method.encoder=openai/whisper-large-v3-turbo method.layers=[12,14,16,18,20,22,24] "
+    "trainer=gpu trainer.precision=bf16-mixed trainer.checkpoint_seconds=3600"
+)
+FINE_TUNINGS = {"fine-tuned whole": FINE_TUNED, "fine-tuned through LoRA": f"{FINE_TUNED} method.lora=16"}
+THREE_FOLDS, CONDITIONS = "protocol.folds=3", ("noise", "telephone")
 SIGNIFICANT = 0.05
 
 
@@ -57,24 +72,20 @@ def with_bounds(score: Interval) -> str:
 
 
 def emobox(folder: Path) -> str:
-    best = by_corpus(folder, DEVELOPMENT, "method=best protocol=emobox")
-    best |= by_corpus(folder, HELD_BACK, "method=best protocol=emobox")
-    fused = by_corpus(folder, DEVELOPMENT, "method=best_fused protocol=emobox")
-    scores = {data: run.uar(fold_mean=True) for data, run in best.items()}
-    rows: list[list[object]] = [
-        [
-            name,
-            "shared" if best[data].results["protocol"]["shares_speakers"] else "unseen",
-            RECORDS[data],
-            with_bounds(scores[data]),
-            with_bounds(fused[data].uar(fold_mean=True)) if data in fused else "",
-        ]
-        for data, name in NAMES.items()
+    rows: list[list[str]] = [
+        ["the record", *(f"{each:.1f}" for each in (*RECORDS.values(), mean(RECORDS.values())))]
     ]
-    for name, corpora in {"**mean**": NAMES, "mean of the last three": HELD_BACK}.items():
-        record, ours = mean(RECORDS[d] for d in corpora), mean(100 * scores[d].value for d in corpora)
-        rows.append([name, "", f"{record:.1f}", f"{ours:.1f}", ""])
-    return markdown(["corpus", "test speakers", "record", "`best`", "`best_fused`"], rows)
+    for name, recipe in RECIPES.items():
+        corpora = {data: NAMES[data] for data in NAMES if data != "berlin" or "adapt" not in recipe}
+        found = by_corpus(folder, corpora, f"{recipe} protocol=emobox")
+        scores = {data: run.uar(fold_mean=True) for data, run in found.items()}
+        average = (
+            f"{mean(100 * each.value for each in scores.values()):.1f}" if len(scores) == len(NAMES) else "–"
+        )
+        rows.append(
+            [name, *(with_bounds(scores[data]) if data in scores else "–" for data in NAMES), average]
+        )
+    return markdown(["", *NAMES.values(), "mean"], rows)
 
 
 def cross_corpus(folder: Path) -> str:
@@ -92,30 +103,34 @@ def cross_corpus(folder: Path) -> str:
     return markdown(["tested on", "trained on", "emotions", *(f"`{method}`" for method in methods)], rows)
 
 
-def ablation(folder: Path) -> str:
-    def conditions(variant: str) -> list[Run]:
-        row = []
-        for data, protocol in UNSEEN_SPEAKERS.items():
-            distortions = ",".join(name or "null" for name in CONDITIONS)
-            found = runs(
-                folder, f"data={data} protocol={protocol} {variant} {SMALL} test_distortion={distortions}"
-            )
-            by_condition = {run.results["settings"]["test_distortion"]: run for run in found}
-            row += [by_condition[name] for name in CONDITIONS]
-        return row
-
-    def against(run: Run, base: Run) -> str:
-        test = paired_test(run.predictions, base.predictions)
-        return f"{100 * run.uar().value:.1f} ({100 * test.difference:+.1f}{'†' * (test.p < SIGNIFICANT)})"
-
-    (first, bases), *others = ((name, conditions(variant)) for name, variant in VARIANTS.items())
-    rows = [[first, *(f"{100 * run.uar().value:.1f}" for run in bases)]]
-    rows += [[name, *map(against, row, bases)] for name, row in others]
-    header = [f"{DEVELOPMENT[data]}, {words}" for data in UNSEEN_SPEAKERS for words in CONDITIONS.values()]
-    return markdown(["recipe", *header], rows)
+def against(run: Run, base: Run) -> str:
+    test = paired_test(run.predictions, base.predictions)
+    change = f" ({100 * test.difference:+.1f}{'†' * (test.p < SIGNIFICANT)})"
+    return f"{100 * run.uar().value:.1f}" + change * (run is not base)
 
 
-TABLES = {table.__name__: table for table in (emobox, cross_corpus, ablation)}
+def trials(folder: Path) -> str:
+    settings = f"{THREE_FOLDS} robustness=[{','.join(CONDITIONS)}]"
+    found = {name: by_corpus(folder, DEVELOPMENT, f"{each} {settings}") for name, each in VARIANTS.items()}
+    rows = [
+        [
+            name,
+            *(against(own[data], found["`best`"][data]) for data in DEVELOPMENT),
+            *(f"{100 * own['ravdess'].results['robustness'][each]['uar']:.1f}" for each in CONDITIONS),
+        ]
+        for name, own in found.items()
+    ]
+    return markdown(["recipe", *DEVELOPMENT.values(), *(f"RAVDESS, {each}" for each in CONDITIONS)], rows)
+
+
+def fine_tuning(folder: Path) -> str:
+    """It needs a GPU."""
+    (base,) = runs(folder, f"data=ravdess method=best {THREE_FOLDS}")
+    tuned = [runs(folder, f"data=ravdess {each} {THREE_FOLDS}")[0] for each in FINE_TUNINGS.values()]
+    return markdown(["frozen (`best`)", *FINE_TUNINGS], [[against(run, base) for run in (base, *tuned)]])
+
+
+TABLES = {table.__name__: table for table in (emobox, cross_corpus, trials, fine_tuning)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or set(sys.argv[2:]) - TABLES.keys():

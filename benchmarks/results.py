@@ -1,4 +1,4 @@
-"""Runs every score of docs/results.md and writes its tables: `python benchmarks/results.py RUNS_FOLDER`."""
+"""Runs every score of docs/results.md and writes its tables: `python benchmarks/results.py RUNS [table]`."""
 
 import sys
 from collections.abc import Callable, Iterable
@@ -59,6 +59,21 @@ CLAIMS = [
     Claim("5", "variant 3: on MFCCs", None, "plca", "plca_mfcc", "svm"),
     Claim("5", "the MFCC baseline", None, "plca", "mfcc_statistics", "svm"),
 ]
+OURS = ("auditory", "best")
+PAPERS = {
+    "1, 150 Berlin clips": ("experiment=paper/stm_berlin", "93.3"),
+    **{
+        f"2, {CORPORA[each.data]}": (
+            f"experiment=paper/hybrid data={each.data}",
+            f"{100 * each.accuracy:.1f}",
+        )
+        for each in CLAIMS
+        if each.paper == "2"
+    },
+    "3, 240 Berlin clips": ("experiment=paper/vq", "91.1"),
+    "4, 40 Berlin clips": ("experiment=paper/mfcc", "89.5"),
+    "5, all of Berlin": ("experiment=paper/plca", ""),
+}
 
 
 @cache
@@ -129,6 +144,16 @@ def claims_table() -> str:
     return markdown(["paper", "what", "claimed", "its protocol", "unseen speakers", "reproduces"], rows)
 
 
+def ours_table() -> str:
+    """Our two methods on each paper's own clips and protocol."""
+    rows = []
+    for title, (settings, claimed) in PAPERS.items():
+        found = runs(f"{settings} method={','.join(OURS)} {DRAWS}")
+        scores = ([r["heads"][r["primary"]]["accuracy"] for _, r in found if r["method"] == m] for m in OURS)
+        rows.append([title, claimed, *map(spread, scores)])
+    return markdown(["paper and clips", "its best claim", *(f"`{method}`" for method in OURS)], rows)
+
+
 def calibration_table() -> str:
     """Each fold is calibrated on the other folds, as a saved model is for clips that it has not heard."""
     edges, rows = [0, 0.5, 0.7, 0.9, 1], []
@@ -160,10 +185,11 @@ def calibration_table() -> str:
 TABLES: dict[str, Callable[[], str]] = {
     "heads": heads_table,
     "claims": claims_table,
+    "ours": ours_table,
     "methods": methods_table,
     "calibration": calibration_table,
 }
 
 if __name__ == "__main__":
-    for name, table in TABLES.items():
-        fill(PAGE, name, table())
+    for name in sys.argv[2:] or TABLES:
+        fill(PAGE, name, TABLES[name]())

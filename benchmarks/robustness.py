@@ -50,5 +50,8 @@ if __name__ == "__main__":
     conditions = [name.replace("_", " ") for name in CONDITIONS]
     names = ["clean, without detection and copies", "clean", *conditions]
     names += ["mean share kept", "least share kept", "widest gap from accuracy to confidence"]
-    print(table := markdown(["test clips", *columns], zip(names, *columns.values(), strict=True)))
-    fill("robustness.md", "distortions", table)
+    fill(
+        "robustness.md",
+        "distortions",
+        markdown(["test clips", *columns], zip(names, *columns.values(), strict=True)),
+    )

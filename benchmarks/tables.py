@@ -32,6 +32,7 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def fill(page: str, name: str, text: str) -> None:
     """Put `text` between `<!-- name -->` and `<!-- /name -->` in a page of the docs."""
     path = ROOT / "docs" / page
+    print(f"{page}, {name}:\n{text}", flush=True)
     place = re.compile(rf"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.S)
     filled, count = place.subn(lambda match: f"{match[1]}{text}\n{match[2]}", path.read_text("utf-8"))
     if count != 1:

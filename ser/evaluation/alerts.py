@@ -30,7 +30,7 @@ def _alert(scores: np.ndarray, is_own: np.ndarray, weights: np.ndarray, rate: fl
     # A new clip is as likely to take any rank among the others, so it counts as one more (Vovk et al., 2005).
     order = np.argsort(-scores[~is_own])
     others, shares = scores[~is_own][order], weights[~is_own][order]
-    allowed = int((shares.cumsum() <= rate * (shares.sum() + shares.min(initial=np.inf)) + 1e-9).sum())
+    allowed = int((shares.cumsum() <= rate * (shares.sum() + weights.min()) + 1e-9).sum())
     if not allowed:
         return {"false_alarms": rate, "threshold": None, "recall": None}
     least = others[allowed - 1]
