@@ -4,8 +4,10 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -69,7 +71,11 @@ def train(arguments: Sequence[str]) -> int:
     argv = [sys.argv[0], *options, *(literal(override, is_sweep) for override in overrides)]
     typed, sys.argv = sys.argv, argv
     try:
-        with variables(HYDRA_FULL_ERROR="1", PYTHONPATH=os.pathsep.join(sys.path)), short_errors():
+        with (
+            variables(HYDRA_FULL_ERROR="1", PYTHONPATH=os.pathsep.join(sys.path)),
+            short_errors(),
+            _unchecked_help(),
+        ):
             job()
     except UserError as error:
         faults.append(str(error))
@@ -77,6 +83,17 @@ def train(arguments: Sequence[str]) -> int:
         sys.argv, outcomes = typed, sweep.end()
     _summarise(outcomes, faults)
     return 0
+
+
+@contextmanager
+def _unchecked_help() -> Iterator[None]:
+    """From Python 3.14, argparse refuses the lazy help text of one of Hydra's options."""
+    parser: Any = argparse.ArgumentParser
+    parser._check_help = lambda *_: None
+    try:
+        yield
+    finally:
+        del parser._check_help  # which leaves its base's
 
 
 def _summarise(outcomes: list[Outcome], faults: list[str]) -> None:
