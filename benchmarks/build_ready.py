@@ -33,7 +33,7 @@ from ser.support.files import write_whole
 METHODS = {"ready": ["method=best"], "ready-small": ["method=whisper", "method.layers=[3,4,5,6,7,8]"]}
 LABELS = ["anger", "disgust", "fear", "happiness", "neutral", "sadness"]
 SHARES = {"berlin": 0.45, "cremad": 0.55}  # of the loss
-CREMAD_CLIPS = 3_000  # more scored no better
+CREMAD_CLIPS = 1_500  # more scored no better
 UNHEARD = 0.1  # added to the share of listeners who heard a clip's label, so that every clip counts
 PENALTY = 1e-3  # of the features' total variance
 TERMS = (
