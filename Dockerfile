@@ -1,5 +1,5 @@
 # torch's wheels bring their own CUDA libraries, so one image serves both: add `--gpus all` for a GPU.
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 # Triton builds its launcher with a C compiler.
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -r /var/lib/apt/lists

@@ -2,7 +2,7 @@
 
 import sys
 
-from ser.cli import main
+from ser.cli import command
 
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    sys.exit(command(["train", *sys.argv[1:]]))

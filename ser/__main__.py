@@ -1,3 +1,3 @@
-from ser.cli import main
+from ser.cli import command
 
-raise SystemExit(main())
+raise SystemExit(command())

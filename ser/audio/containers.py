@@ -1,5 +1,6 @@
 """What a file's framing says and decoders do not: whether it is whole, and where its parts lie."""
 
+import io
 import os
 import re
 import struct
@@ -70,6 +71,21 @@ def framing(file: BinaryIO) -> Framing:
         return Framing(cut and head[8:12] not in (b"heic", b"avif"), plain=False)  # those two are photos
     # libsndfile only estimates the length of MPEG audio, and stops there.
     return Framing(start > size, plain=not re.match(rb"\xff[\xe0-\xff]", head))
+
+
+def pcm16_header(head: bytes) -> tuple[int, int, int] | None:
+    """Its size, channels and rate, if these first bytes are a plain 16-bit WAV's."""
+    if len(head) < 44 or not re.match(rb"RIFF....WAVEfmt ....\x01\0", head, re.DOTALL):
+        return None
+    channels, rate, bits = struct.unpack_from("<HI6xH", head, 22)
+    if bits != 16 or not channels:
+        return None
+    start = 12
+    for name, end in _chunks(io.BytesIO(head), start, "little"):
+        if name == b"data":
+            return start + 8, channels, rate
+        start = end + end % 2
+    return None
 
 
 def _read(file: BinaryIO, offset: int, count: int) -> bytes:

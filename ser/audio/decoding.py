@@ -4,14 +4,18 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import soundfile
 
 from ser.audio.blocks import BLOCK_FRAMES, Block
-from ser.audio.containers import Framing, framing
+from ser.audio.containers import Framing, framing, pcm16_header
+from ser.audio.live import LiveStream
 from ser.audio.paths import POINTER_BYTES, why_only_a_pointer, why_unreadable
 from ser.errors import BadAudio
 
-__all__ = ["BLOCK_FRAMES", "Block", "decode"]
+__all__ = ["BLOCK_FRAMES", "Block", "decode", "decode_stream"]
+
+HEADER_BYTES = 4096
 
 
 def decode(path: Path, start: float = 0, end: float | None = None) -> Iterator[Block]:
@@ -34,6 +38,24 @@ def decode(path: Path, start: float = 0, end: float | None = None) -> Iterator[B
             raise
     if found.truncated:
         raise BadAudio("is truncated")
+
+
+def decode_stream(stream: LiveStream) -> Iterator[Block]:
+    """Each block as soon as it has come."""
+    if not (head := stream.peek(HEADER_BYTES)):
+        raise BadAudio("is empty")
+    if (header := pcm16_header(head)) is None:
+        from ser.audio.ffmpeg import from_stream
+
+        yield from from_stream(stream)
+        return
+    # FFmpeg would first wait for 64 KB, which are seconds, to see whether this is S/PDIF.
+    (size, channels, rate), position = header, 0
+    stream.read(size)
+    while samples := stream.read(BLOCK_FRAMES, unit=2 * channels):
+        block = np.frombuffer(samples, "<i2").reshape(-1, channels) / np.float32(2**15)
+        yield block, rate, position
+        position += len(block)
 
 
 def _blocks(path: Path, start: float, end: float | None, found: Framing) -> Iterator[Block]:

@@ -18,8 +18,6 @@ FORMATS = (
     "mov,matroska,ogg,asf,avi,flv,live_flv,mpegts,mpeg,mxf,rm,wav,w64,aiff,au,caf,nistsphere,"
     "flac,wv,ape,tta,mp3,aac,loas,ac3,eac3,dts,amr,gsm"
 )
-# Before release 19, which needs Python 3.12, PyAV refuses a file whose tags are not UTF-8.
-LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 WITHOUT_LOOKING_AHEAD = {
     "probesize": "4096",
     "analyzeduration": "1",
@@ -57,8 +55,6 @@ def with_ffmpeg(path: Path, start: float, found: Framing, form: Form | None) -> 
 
 def from_stream(stream: LiveStream) -> Iterator[Block]:
     """Each block as soon as it has come. A WAV's header cannot know its length."""
-    if not stream.wait():
-        raise BadAudio("is empty")
     try:
         yield from uniform(_blocks(stream, Framing(overruns=True), 0, None), None, least=1)
     except BadAudio:
@@ -70,8 +66,7 @@ def from_stream(stream: LiveStream) -> Iterator[Block]:
 def _open(address: Any, found: Framing) -> "av.container.InputContainer":
     options = {"format_whitelist": FORMATS} | ({"ignore_length": "1"} if found.overruns else {})
     options |= WITHOUT_LOOKING_AHEAD if isinstance(address, LiveStream) else {}
-    # As plain `options`, they crash PyAV 14 on formats without a list of streams, such as FLV.
-    return av.open(address, container_options=options, **LENIENT)
+    return av.open(address, container_options=options)
 
 
 def _sound_track(container: "av.container.InputContainer") -> av.AudioStream:

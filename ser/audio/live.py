@@ -23,15 +23,16 @@ class LiveStream:
         finally:
             self.chunks.put(b"")
 
-    def wait(self) -> bool:
-        """Until there are bytes to read; False if there will be none."""
-        if not self.rest and not self.has_ended:
-            self.rest = self.chunks.get()
-            self.has_ended = not self.rest
-        return bool(self.rest)
+    def peek(self, count: int) -> bytes:
+        """The next `count` bytes, which stay to be read, or fewer at the end."""
+        while len(self.rest) < count and not self.has_ended:
+            self.rest += (chunk := self.chunks.get())
+            self.has_ended = not chunk
+        return self.rest[:count]
 
-    def read(self, most: int) -> bytes:
-        """What has come, without waiting for more."""
-        self.wait()
-        taken, self.rest = self.rest[:most], self.rest[most:]
+    def read(self, most: int, unit: int = 1) -> bytes:
+        """The whole `unit`s that have come, without waiting for more than one."""
+        self.peek(unit)
+        count = min(most, len(self.rest)) // unit * unit
+        taken, self.rest = self.rest[:count], self.rest[count:]
         return taken

@@ -11,7 +11,7 @@ import soxr
 
 from ser import SAMPLE_RATE
 from ser.audio.channels import mix
-from ser.audio.decoding import BLOCK_FRAMES, Block, decode
+from ser.audio.decoding import BLOCK_FRAMES, Block, decode, decode_stream
 from ser.audio.listening import has_sound
 from ser.audio.live import LiveStream
 from ser.errors import BadAudio
@@ -119,9 +119,7 @@ class Recording:
 
     def _decoded(self) -> Iterator[Block]:
         if isinstance(self.source, LiveStream):
-            from ser.audio.ffmpeg import from_stream
-
-            return from_stream(self.source)
+            return decode_stream(self.source)
         if isinstance(self.source, Path):
             return decode(self.source, self.start or 0, self.end)
         return _from_array(*self.source)

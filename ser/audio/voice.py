@@ -26,7 +26,7 @@ def change_voice(wave: Tensor, pitch: float, formants: float) -> Tensor:
 
 def _at_pace(wave: np.ndarray, factor: float) -> np.ndarray:
     """By overlap-add of similar pieces (WSOLA), which keeps the voice's quality as no phase vocoder does."""
-    import av
+    import av.filter
 
     graph = av.filter.Graph()
     source = graph.add_abuffer(format="flt", sample_rate=SAMPLE_RATE, layout="mono")

@@ -1,13 +1,13 @@
 """The `ser` command. Each subcommand imports what it needs, so that the others start fast."""
 
 import argparse
-import atexit
 import gc
 import io
 import os
 import shlex
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ser import WINDOW_SECONDS, __version__
 from ser.audio.live import LiveStream
 from ser.errors import UserError
 from ser.inference.ready import model_path
+from ser.support.exiting import run_and_leave
 from ser.support.files import user_path
 
 CHANNEL_HELP = "left, right or a number from 0; default: all, mixed"
@@ -28,16 +29,18 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, module: str, summary: str, takes_model: bool = False) -> argparse.ArgumentParser:
+    def add_command(
+        name: str, module: str, summary: str, takes_model: bool = False
+    ) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(module=module)
         if takes_model:
             sub.add_argument("model", help="ready, ready-small, a run's folder, or a model file")
         return sub
 
-    command("train", "train", "cross-validate a method and save a model; see ser train --help")
-    predict = command("predict", "predict", "label or rate recordings, as CSV", takes_model=True)
-    embed = command(
+    add_command("train", "train", "cross-validate a method and save a model; see ser train --help")
+    predict = add_command("predict", "predict", "label or rate recordings, as CSV", takes_model=True)
+    embed = add_command(
         "embed", "predict", "write the vector that a model's head sees of each clip", takes_model=True
     )
     for sub, kinds in ((predict, ".csv"), (embed, ".parquet or .csv")):
@@ -45,10 +48,10 @@ def _parser() -> argparse.ArgumentParser:
             "-o", "--output", type=user_path, metavar="FILE", help=f"{kinds}; default: print CSV"
         )
         _recording_options(sub)
-    evaluate = command("evaluate", "evaluate", "score a saved model on labelled clips", takes_model=True)
+    evaluate = add_command("evaluate", "evaluate", "score a saved model on labelled clips", takes_model=True)
     evaluate.add_argument("data", nargs="+", help=DATA_HELP)
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
-    export = command("export", "export", "write a model as one ONNX file", takes_model=True)
+    export = add_command("export", "export", "write a model as one ONNX file", takes_model=True)
     export.add_argument("output", metavar="FILE", help="such as model.onnx")
     for sub in (predict, evaluate, export):
         sub.add_argument("--labels", action="append", metavar="A,B", help="choose among these labels alone")
@@ -59,16 +62,16 @@ def _parser() -> argparse.ArgumentParser:
     for sub in (predict, embed, evaluate):
         sub.add_argument("--any-sound", action="store_true", help="label sound that holds no speech too")
         sub.add_argument("--device", default="cpu", choices=("cpu", "gpu", "auto"), help="default: cpu")
-    command("info", "info", "show a model's labels, method, training data and score", takes_model=True)
-    check = command("check", "data", "look for faults in clips before training")
+    add_command("info", "info", "show a model's labels, method, training data and score", takes_model=True)
+    check = add_command("check", "data", "look for faults in clips before training")
     check.add_argument("data", nargs="+", help=DATA_HELP)
-    fetch = command("fetch", "fetch", "download corpora and encoders, to work offline afterwards")
+    fetch = add_command("fetch", "fetch", "download corpora and encoders, to work offline afterwards")
     fetch.add_argument(
         "names", nargs="+", metavar="NAME", help="a corpus, a method, a model, or an encoder's owner/name"
     )
-    _compare_options(command("compare", "runs", "many runs in one table and one report"))
-    _plot_options(command("plot", "plot", "draw a recording's auditory spectrogram and modulation map"))
-    dashboard = command("dashboard", "dashboard", "create a project's dashboard in W&B")
+    _compare_options(add_command("compare", "runs", "many runs in one table and one report"))
+    _plot_options(add_command("plot", "plot", "draw a recording's auditory spectrogram and modulation map"))
+    dashboard = add_command("dashboard", "dashboard", "create a project's dashboard in W&B")
     dashboard.add_argument("entity", help="your W&B user or team")
     dashboard.add_argument("--project", default="ser", help="as logger.project; default: ser")
     dashboard.add_argument("--dry-run", action="store_true", help="check and list it, without W&B's service")
@@ -140,9 +143,13 @@ def _is_model(name: str) -> bool:
 
 
 def spare_the_collector() -> None:
-    """Or Python searches the libraries' million objects for garbage: for a second at each end of a run."""
+    """Or Python searches the libraries' million objects for garbage, for a second."""
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+
+
+def command(argv: Sequence[str] | None = None) -> int:
+    """`main`, for a process that does nothing else."""
+    return run_and_leave(partial(main, argv))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, wait
 from pathlib import Path
-from typing import TypeVar
 
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
@@ -15,13 +14,13 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 from ser.errors import UserError
 from ser.support.forks import end_with
 
-Result = TypeVar("Result")
-
 # A process that is kept for the next job saves it seconds of imports. It is filed under its surroundings.
 _idle: dict[str, ProcessPoolExecutor] = {}
 
 
-def run_apart(work: Callable[[], Result], environments: Sequence[Mapping[str, str]], keep: bool) -> Result:
+def run_apart[Result](
+    work: Callable[[], Result], environments: Sequence[Mapping[str, str]], keep: bool
+) -> Result:
     """Run `work` in a process for each of `environments`, at once, and give the first one's result.
 
     If one fails, the others are killed. With `keep`, a lone process stays for the next call.

@@ -7,7 +7,7 @@ columns), or a list of such tables, one for each seed, whose scores it averages.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from ser.evaluation.predictions import clip_names, ratings_in
 from ser.evaluation.tallies import BOUNDS, CLIPS, Metric, metrics_of, pooled, ratio, tally
 
 Unit = Literal["speakers", "clips"]
-Predictions: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame]
+type Predictions = pd.DataFrame | Sequence[pd.DataFrame]
 
 LEVEL = 0.95
 RESAMPLES = 2_000

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -52,6 +52,11 @@ def checked_batch(waves: Tensor, lengths: Lengths) -> tuple[Tensor, list[int]]:
     """`waves` in float32 or wider, and each clip's length."""
     counts = checked_lengths(waves, lengths)
     return waves.to(torch.promote_types(waves.dtype, torch.float32)), counts
+
+
+def at_least(wave: Tensor, samples: int) -> Tensor:
+    """(samples,), padded if it is shorter. An exported graph keeps both cases."""
+    return torch.nn.functional.pad(wave, (0, cast(int, torch.sym_max(samples - wave.shape[0], 0))))
 
 
 def centre(waves: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:

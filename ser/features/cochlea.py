@@ -1,7 +1,7 @@
 """The auditory spectrogram: cochlear filterbank, hair cell, lateral inhibition and integration."""
 
 import math
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
     from ser.kernels.cochlea import Cochlea
 
-Length = TypeVar("Length", int, Tensor)
 
 # The paper's band, in Hz, and our readings of the rest.
 LOW, HIGH, CHANNELS, Q = 100.0, 1600.0, 97, 8.0
@@ -34,7 +33,7 @@ HOP = SAMPLE_RATE // FRAME_RATE
 CHUNK = 2**17  # samples of a long clip that the torch modules hold at once
 
 
-def frame_count(samples: Length) -> Length:
+def frame_count[Length: (int, Tensor)](samples: Length) -> Length:
     """Frames in the spectrogram of a clip. A last, partial frame counts."""
     return -(-samples // HOP)
 

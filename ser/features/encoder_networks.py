@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from ser import SAMPLE_RATE
+from ser.features.batches import at_least
 from ser.frames import length_mask
 
 FFT, HOP = 400, 160  # Whisper's spectrogram
@@ -137,7 +138,7 @@ class Wav2Vec2(Network):
         """(samples,) -> (frames, width)."""
         if self.standardise:
             wave = functional.layer_norm(wave, wave.shape, eps=1e-7)
-        wave = functional.pad(wave, (0, torch.sym_max(self.shortest - wave.shape[0], 0)))
+        wave = at_least(wave, self.shortest)
         return _first(self.model.feature_projection(self.model.feature_extractor(wave[None]).mT))[0]
 
 

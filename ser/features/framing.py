@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from ser import SAMPLE_RATE
 from ser.errors import UserError
-from ser.features.batches import Lengths, checked_lengths
+from ser.features.batches import Lengths, at_least, checked_lengths
 from ser.frames import Frames, length_mask
 
 POWER_FLOOR = 1e-12  # 20 dB below the rounding noise of 16-bit audio
@@ -75,7 +75,7 @@ class Framing(nn.Module):
         waves, own = own_samples(waves, lengths, self.emphasis)
         counts = 1 + (own - self.size).clamp_min(0) // self.hop
         if len(waves) == 1 and lengths is None:
-            padded = functional.pad(waves[0], (margin, margin + torch.sym_max(self.size - waves.shape[1], 0)))
+            padded = functional.pad(at_least(waves[0], self.size), (margin, margin))
             return Frames(
                 padded.unfold(0, self.size + 2 * margin, self.hop).clone(
                     memory_format=torch.contiguous_format

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-Design = TypeVar("Design")
 
 
 class Tunable(nn.Module):
@@ -43,7 +41,7 @@ class Tunable(nn.Module):
     def _scale(self, shift: Tensor) -> Tensor:
         return torch.exp2(self.octaves * shift.double().tanh())
 
-    def remembered(self, design: Callable[..., Design], *arguments: Hashable) -> Design:
+    def remembered[Design](self, design: Callable[..., Design], *arguments: Hashable) -> Design:
         """`design(*arguments)` without a gradient, computed again only once the shifts have changed."""
         shifts = self.frequency_shift, self.width_shift
         return _design(design, arguments, (shifts[0].device, *shifts[0].tolist(), *shifts[1].tolist()))

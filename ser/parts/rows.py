@@ -130,12 +130,10 @@ class TrainingRows:
         labels = np.zeros(self.count, int) if is_rated else self.labels.cpu().numpy()
         units = np.unique(self.units or range(len(labels)), return_inverse=True)[1]
         original = np.array(self.distortions or [""] * len(labels)) == ""
-        folds = min(folds, units.max() + 1, np.bincount(labels[original]).max())
+        folds = min(folds, int(units.max()) + 1, int(np.bincount(labels[original]).max()))
         fold_of_unit = np.zeros(units.max() + 1, int)
         if folds > 1:
-            fold_of_unit[units[original]] = stratified(
-                labels[original], units[original], int(folds), self.seed
-            )
+            fold_of_unit[units[original]] = stratified(labels[original], units[original], folds, self.seed)
         sides = [fold_of_unit[units] == fold for fold in np.unique(fold_of_unit)]
         kinds = np.arange(len(labels)) if is_rated else labels  # of which a fit needs two
         pairs = [(~held, held & original) for held in sides if len(set(kinds[~held])) > 1]

@@ -4,9 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
 Results = Mapping[str, Any]
 Settings = dict[str, Any]  # flat, under dotted names
 
@@ -17,7 +16,7 @@ SOFT_LABELS = "data.soft_labels"  # it changes what is learned, not what is test
 UNPRINTABLE = ("order", "clips")  # where only these differ, a run's id is shown
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> list[list[Item]]:
+def grouped[Item](items: Iterable[Item], key: Callable[[Item], Any]) -> list[list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[json.dumps(key(item), sort_keys=True)].append(item)

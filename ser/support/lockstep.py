@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from greenlet import getcurrent, greenlet
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Ask = Callable[[Any], None]
 
 
-def in_lockstep(
+def in_lockstep[Item, Result](
     work: Callable[[Item, Ask], Result], items: Sequence[Item], serve: Callable[[list[Any]], None]
 ) -> Iterator[tuple[Item, Result]]:
     """Each item with `work(item, ask)`, as it ends. `ask(request)` returns once `serve` has had the request.

@@ -1,14 +1,11 @@
 """Progress bars and messages on standard error, and tables for a terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
-
-Item = TypeVar("Item")
 
 
 def _console(stderr: bool) -> Console:
@@ -23,7 +20,7 @@ def say(message: str) -> None:
     _console(stderr=True).print(message)
 
 
-def track(items: Iterable[Item], total: int, title: str) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], total: int, title: str) -> Iterator[Item]:
     columns = (f"{title:<9}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=_console(stderr=True), refresh_per_second=4, disable=not total) as bar:
         task = bar.add_task(title, total=total)

@@ -5,12 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
 
 import torch
 from torch import distributed
-
-Shared = TypeVar("Shared")
 
 PATIENCE = timedelta(hours=6)  # the first rank may be waiting for a folder, or fitting slow heads
 
@@ -52,7 +49,7 @@ class Ranks:
         self.from_first(None)
         distributed.destroy_process_group()
 
-    def from_first(self, value: Shared) -> Shared:
+    def from_first[Shared](self, value: Shared) -> Shared:
         """The first rank's `value`. Every rank must call it."""
         values = [value]
         if self.count > 1:

@@ -22,7 +22,7 @@ def common_name(label: str) -> str:
 
 def matching(labels: Iterable[str], known: Sequence[str]) -> dict[str, str]:
     """Each of `labels` that is one of `known`, or another spelling of just one, and that one."""
-    matches = {}
+    matches: dict[str, str] = {}
     for label in labels:
         alike = [label] if label in known else [k for k in known if common_name(k) == common_name(label)]
         matches |= {label: alike[0]} if len(alike) == 1 else {}

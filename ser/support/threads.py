@@ -3,15 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def side_by_side(
+def side_by_side[Item, Result](
     work: Callable[[Item], Result],
     items: Iterable[Item],
     workers: int | None = None,

@@ -21,7 +21,7 @@ from ser.data.demo import MANNERS, voice
 from ser.inference.answers import Division
 
 RATE = 16_000
-PATIENCE = 60
+PATIENCE = 30
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +38,8 @@ def call(*starts, seconds=9):
     return wave
 
 
-def as_wav(wave, rate=RATE):
-    soundfile.write(file := io.BytesIO(), wave, rate, format="WAV")
+def as_wav(wave, rate=RATE, subtype="PCM_16"):
+    soundfile.write(file := io.BytesIO(), wave, rate, subtype, format="WAV")
     return file.getvalue()
 
 
@@ -63,17 +63,22 @@ def test_a_file_open_as_text_is_refused(model, voices):
         model.predict(file)
 
 
-@pytest.mark.parametrize("rate", [8_000, 16_000, 48_000])
-def test_a_live_row_comes_within_a_second_of_its_utterance(model, rate):
+@pytest.mark.filterwarnings("ignore:This model was trained on wide-band")
+@pytest.mark.parametrize(("rate", "subtype"), [(8_000, "PCM_16"), (48_000, "PCM_16"), (16_000, "FLOAT")])
+def test_a_live_row_comes_within_a_second_of_its_utterance(model, rate, subtype):
     """Each row is awaited while the pipe holds only that second more, and stays open."""
     wave = np.interp(np.arange(9 * rate) / rate, np.arange(9 * RATE) / RATE, call(0.3, 3.3, 6.3))
-    content, expected = as_wav(wave, rate), model.predict(as_wav(wave, rate), utterances=True)
+    content = as_wav(wave, rate, subtype)
+    expected = model.predict(content, utterances=True, any_sound=True)
     reading, writing = os.pipe()
-    answers, sent = model.answers(Recording(LiveStream(reading)), Division(utterances=True)), 0
+    answers, sent = (
+        model.answers(Recording(LiveStream(reading)), Division(utterances=True, any_sound=True)),
+        0,
+    )
     with ThreadPoolExecutor(1) as pool, os.fdopen(writing, "wb", buffering=0) as pipe:
         assert len(expected) == 3
         for row, scores in zip(expected.itertuples(), probabilities(expected), strict=True):
-            sent += pipe.write(content[sent : 44 + 2 * int((row.end + 1) * rate)])
+            sent += pipe.write(content[sent : int((row.end + 1) / 9 * len(content))])
             answer = pool.submit(next, answers).result(PATIENCE)
             assert (answer.path, answer.start, answer.end) == ("<stdin>", row.start, row.end)
             np.testing.assert_allclose(answer.values, scores, atol=1e-4)

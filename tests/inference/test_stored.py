@@ -1,6 +1,8 @@
 """Models and results of released formats still open, and give what they gave."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -32,3 +34,13 @@ def test_stored_results_of_every_version_are_compared():
     out = ser_command("compare", *runs, "--no-report").succeeded().out
     assert len({run.parent for run in runs}) == RESULTS_VERSION
     assert all(words in out for words in ("(ser 0.1.0)", "(ser 0.3.0)", "linear", "CCC"))
+
+
+def test_a_command_ends_quietly_and_loses_no_output(tmp_path):
+    script = (
+        "import sys, ser.cli; notes = open(sys.argv[1], 'w'); notes.write('kept');"
+        "sys.exit(ser.cli.command(['predict', 'v2/whisper.safetensors', 'voices', 'absent.wav']))"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "notes"], cwd=STORED, capture_output=True)
+    assert (done.returncode, done.stderr) == (1, b"error: absent.wav does not exist\n")
+    assert len(done.stdout.splitlines()) == 6 and (tmp_path / "notes").read_text() == "kept"

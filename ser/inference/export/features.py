@@ -13,7 +13,7 @@ from ser.audio.detector import CONTEXT, FRAME, detector
 from ser.features.contours import Contours
 from ser.features.cortex import CorticalModulation
 from ser.features.encoder import PretrainedEncoder, of_whole, prepare, with_deviations
-from ser.features.encoder_loading import depth_and_width, load_network
+from ser.features.encoder_loading import Precision, depth_and_width, load_network
 from ser.features.int8 import suits_int8
 from ser.features.speech import Trimmed
 from ser.features.waveform import Waveform
@@ -99,7 +99,7 @@ def _equal_parts(wave: Tensor, longest: int) -> Tensor:
 def _network(encoder: PretrainedEncoder) -> nn.Module:
     from ser.inference.export.int8 import PortableInt8Linear
 
-    precision = "int8" if is_int8(encoder) else "float32"
+    precision: Precision = "int8" if is_int8(encoder) else "float32"
     return load_network(encoder.checkpoint, encoder.depth, precision, torch.device("cpu"), PortableInt8Linear)
 
 

@@ -149,7 +149,7 @@ def _difference(model: "Model", path: Path) -> float:
         raise UserError(
             f"The part {_name(model.pipeline.head)} or one before it cannot be exported ({cause})."
         ) from None
-    both = np.stack([np.stack([model.hear("", wave).values for wave in waves]), theirs])
+    both = np.stack([np.array([model.hear("", wave).values for wave in waves]), theirs])
     if model.labels:  # as logits, which differ even where the model is sure
         both = np.log(both.clip(LEAST_PROBABILITY))
         both -= both.mean(axis=2, keepdims=True)

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import onnx_ir as ir
 import torch
@@ -47,7 +47,7 @@ class Graph:
         axes = tuple(dict.fromkeys(each.free_axes, torch.export.Dim.DYNAMIC) for each in inputs)
         with torch.no_grad(), _quietly():
             program = torch.export.export(piece, examples, dynamic_shapes={"inputs": axes}, strict=False)
-            traced = torch.onnx.export(program, opset_version=OPSET, verbose=False).model.graph
+            traced = cast(Any, torch.onnx.export(program, opset_version=OPSET, verbose=False)).model.graph
             example = function(*examples)
         return Wire(self._adopted(traced, [each.value for each in inputs]), example, free_axes)
 
