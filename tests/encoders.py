@@ -9,6 +9,8 @@ import torch
 from support import SIMPLE, train_on
 
 from ser.data.demo import MANNERS, voice
+from ser.inference import modelfile
+from ser.inference.ready import READY
 
 WHISPER = {
     "d_model": 32,
@@ -68,3 +70,12 @@ def tiny_start_overrides(folder) -> list[str]:
             rows.append({"path": path, "label": label, "speaker": f"other{take}"})
         train_on(pd.DataFrame(rows), folder / "run", *SIMPLE, "heads=[discriminant]").succeeded()
     return [f"method.start={folder / 'run'}"]
+
+
+def stand_in_for_ready(folder, monkeypatch):
+    """From here on `ready` is that small model, and claims to have learned from SAVEE."""
+    tiny_start_overrides(folder)
+    pipeline, info, clips = modelfile.read(folder / "run" / "model.safetensors")
+    info |= {"ready": True, "corpora": ["savee"], "terms": "Synthetic voices."}
+    (path := folder / "ready.safetensors").write_bytes(modelfile.to_bytes(pipeline, info, clips))
+    monkeypatch.setitem(READY, "ready", path)

@@ -20,6 +20,7 @@ from ser.experiment.job import Job
 from ser.experiment.run_folder import RunFolder
 from ser.experiment.saving import Unloadable, model_bytes
 from ser.experiment.starts import check_clips, refuse_known_corpus
+from ser.experiment.warming import warming
 from ser.parts import Head
 from ser.pipeline.trunk import Pipeline
 from ser.support.devices import describe_device
@@ -38,7 +39,8 @@ def run(job: Job) -> tuple[Path, dict[str, Any]]:
     In a distributed run, only the first rank learns the scores.
     """
     refuse_known_corpus(job.starts, getattr(job.source, "name", None))
-    clips, split = prepare(job.source, job.subset, job.protocol, say)
+    with warming(job):
+        clips, split = prepare(job.source, job.subset, job.protocol, say)
     table = clips.table
     for note in check_clips(job.starts, table, split):
         clips.notes.append(note)

@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import binding
 from numba import config, njit
+from numba.core import event
 
 from ser.support.files import cache_folder
 
@@ -46,6 +47,23 @@ def _say_uncached() -> None:
     )
 
 
+class _Announcement(event.Listener):
+    """numba reports only what it really compiles, not what it loads."""
+
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("ser."):
+            _say_compiling()
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+@cache
+def _say_compiling() -> None:
+    print("Compiling for this processor. It takes about 20 s, on first use only.", file=sys.stderr)
+
+
+event.register("numba:compile", _Announcement())
 routine = _compile(no_cpython_wrapper=True)  # for kernels alone to call
 _REORDERED = {"reassoc", "contract"}  # as `fastmath`, this lets numba vectorise a plain sum
 reordered = partial(kernel, fastmath=_REORDERED)

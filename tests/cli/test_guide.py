@@ -5,7 +5,7 @@ import shlex
 
 import numpy as np
 import soundfile
-from encoders import tiny_encoder_overrides
+from encoders import stand_in_for_ready
 from support import ROOT, encode, results_of, ser_command
 
 NAMES = {"anger": "angry", "happiness": "happy", "neutral": "calm", "sadness": "sad"}
@@ -13,6 +13,7 @@ NAMES = {"anger": "angry", "happiness": "happy", "neutral": "calm", "sadness": "
 
 def test_the_guide_runs(voices, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    stand_in_for_ready(tmp_path / "start", monkeypatch)  # tests download nothing
     rows = ["File;Emotion;Speaker"]
     for number, clip in enumerate(voices.itertuples()):
         label, wave = NAMES[clip.label], soundfile.read(clip.path)[0]
@@ -26,12 +27,10 @@ def test_the_guide_runs(voices, tmp_path, monkeypatch):
 
     page = (ROOT / "docs" / "own-recordings.md").read_text("utf-8").replace("\\\n", "")
     commands = [line for block in re.findall(r"```sh\n(.*?)```", page, re.S) for line in block.splitlines()]
-    assert len(commands) == 7
+    assert len(commands) == 9
     for command in commands:
         program, *arguments = shlex.split(command)
         assert program == "ser"
-        if "method=best" in arguments:  # tests download nothing
-            arguments += tiny_encoder_overrides(tmp_path / "encoder")
         assert ser_command(*arguments).succeeded().out
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
     assert names["table"]["prediction"][0] in NAMES.values()
