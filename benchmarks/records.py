@@ -44,7 +44,7 @@ FINE_TUNED = (
     "trainer=gpu trainer.precision=bf16-mixed trainer.checkpoint_seconds=3600"
 )
 FINE_TUNINGS = {"fine-tuned whole": FINE_TUNED, "fine-tuned through LoRA": f"{FINE_TUNED} method.lora=16"}
-THREE_FOLDS, CONDITIONS = "protocol.folds=3", ("noise", "telephone")
+THREE_FOLDS = "protocol.folds=3"
 SIGNIFICANT = 0.05
 
 
@@ -110,17 +110,12 @@ def against(run: Run, base: Run) -> str:
 
 
 def trials(folder: Path) -> str:
-    settings = f"{THREE_FOLDS} robustness=[{','.join(CONDITIONS)}]"
-    found = {name: by_corpus(folder, DEVELOPMENT, f"{each} {settings}") for name, each in VARIANTS.items()}
+    found = {name: by_corpus(folder, DEVELOPMENT, f"{each} {THREE_FOLDS}") for name, each in VARIANTS.items()}
     rows = [
-        [
-            name,
-            *(against(own[data], found["`best`"][data]) for data in DEVELOPMENT),
-            *(f"{100 * own['ravdess'].results['robustness'][each]['uar']:.1f}" for each in CONDITIONS),
-        ]
+        [name, *(against(own[data], found["`best`"][data]) for data in DEVELOPMENT)]
         for name, own in found.items()
     ]
-    return markdown(["recipe", *DEVELOPMENT.values(), *(f"RAVDESS, {each}" for each in CONDITIONS)], rows)
+    return markdown(["recipe", *DEVELOPMENT.values()], rows)
 
 
 def fine_tuning(folder: Path) -> str:

@@ -37,10 +37,11 @@ EVALUATION = "a saved model on given clips; speakers may be shared"
 def evaluate(arguments: Namespace) -> int:
     model = Model(arguments.model, arguments.allow, arguments.device)
     data = compose(data_overrides(arguments.data))["data"]
-    if data["ratings"] and not set(data["ratings"]) <= set(model.ratings):
+    asked = matching(data["ratings"] or [], model.ratings)
+    if set(data["ratings"] or []) - asked.keys():
         has = f"the ratings {', '.join(model.ratings)}" if model.ratings else "labels, not ratings"
         raise UserError(f"data.ratings: the model predicts {has}.")
-    source, subset = data_parts(data | {"ratings": data["ratings"] or model.ratings or None})
+    source, subset = data_parts(data | {"ratings": list(asked.values()) or model.ratings or None})
     listed = _without_dev(subset.labelled(source))
     if arguments.labels or model.info.get("ready"):
         model, listed = _on_shared_labels(model.among(arguments.labels), listed, subset, not arguments.labels)

@@ -61,9 +61,13 @@ class CrossCorpus(Protocol):
     def gather(self, clips: Clips, subset: Subset) -> Clips:
         tables, notes, bad = [clips.table.assign(side="test")], list(clips.notes), clips.bad
         kept = {name: subset.settings[name] for name in ("target", "on_bad", "ratings", "votes")}
+        if subset.ratings and self.label_map:
+            raise UserError(
+                "protocol.label_map renames labels, so it does nothing for ratings. Leave it out."
+            )
         unmet = set(self.label_map)
         for name, source in self.sources.items():
-            own = {} if subset.ratings or not self.label_map else self._map_of(source)
+            own = self._map_of(source) if self.label_map else {}
             more, unmet = Subset(label_map=own, **kept).read(source), unmet - own.keys()
             if clips.table["content"].isin(more.table["content"]).mean() > 0.5:
                 raise UserError(f"The test clips are those of {name}. Take it out of protocol.train.")

@@ -101,7 +101,10 @@ def given_folds(name: str, words: str, table: pd.DataFrame, sides: dict[str, Sid
         kept_train, kept_dev = train & ~sharing_audio(test | dev), dev & ~sharing_audio(test)
         withheld += (train | dev).sum() - (kept_train | kept_dev).sum()
         folds.append(Fold(fold, *map(np.flatnonzero, (kept_train, test, kept_dev))))
-    notes = [f"{withheld} clips that copy or overlap a test clip were kept out of training."] * bool(withheld)
+    held_out = "test or development" if any(len(fold.dev) for fold in folds) else "test"
+    notes = [f"{withheld} clips that copy or overlap a {held_out} clip were kept out of training."] * bool(
+        withheld
+    )
     if spared := len({clip for fold in folds for clip in fold.dev}):
         notes.append(
             f"{spared} development clips serve tuning and early stopping. They are not trained on or scored."

@@ -54,7 +54,10 @@ class Method:
     def may_import_transformers(self) -> bool:
         """Whether computing its features may."""
         modules = (module for feature in self.features.values() for module in feature.modules())
-        return any("encoder" in getattr(each, "settings", ()) or _is_a_users(each) for each in modules)
+        known = ("ser.", "torch.", "torchaudio.", "nnAudio.")
+        return any(
+            "encoder" in getattr(m, "settings", ()) or not m.__module__.startswith(known) for m in modules
+        )
 
     @property
     def has_network(self) -> bool:

@@ -116,7 +116,7 @@ def test_a_file_that_differs_is_not_kept_and_no_other_is_replaced(small, tmp_pat
     import onnx_ir
 
     (path := tmp_path / "model.onnx").write_bytes(earlier := (small / "model.onnx").read_bytes())
-    monkeypatch.setattr(exporting, "_converted", lambda _: onnx_ir.load(small / "model.onnx"))
+    monkeypatch.setattr(exporting, "converted", lambda _: onnx_ir.load(small / "model.onnx"))
     ser_command("export", small / "run", path, "--labels", "sad,neutral").succeeded()
     ser_command("export", small / "run", path, "--labels", "anger,neutral").refused("differ")
     assert path.read_bytes() == earlier and len(list(tmp_path.iterdir())) == 1
