@@ -111,7 +111,12 @@ def _readers(path: Path) -> dict[str, Callable[[], Tensor]]:
         EOFError,
         RuntimeError,
         AttributeError,
-    ):
+    ) as error:
+        if "not in the zipfile format" in str(error):
+            raise UserError(
+                f"{path} is damaged, or is in torch's format of before 1.6, which cannot be read safely. "
+                "If you trust it, save its tensors as model.safetensors beside it."
+            ) from None
         raise UserError(
             f"{path} is damaged, or holds more than tensors. Delete it, and fetch or copy it again."
         ) from None

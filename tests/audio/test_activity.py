@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import onnxruntime
 import pytest
 import soxr
 import torch
@@ -29,12 +30,17 @@ def spans(utterances):
     return [(each.channel, each.start / RATE, each.end / RATE) for each in utterances]
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_the_detector_equals_its_makers_network():
     wave = np.concatenate([noise(0.5, 0.01), sound(2)])[: 75 * FRAME]
-    theirs = torch.jit.load(weights_folder() / "silero_vad.jit")
-    expected = torch.cat([theirs(frame[None], RATE)[0] for frame in torch.tensor(wave).split(FRAME)])
     frames = torch.tensor(to_frames(np.pad(wave, (CONTEXT, 0))))
+    theirs, memory = (
+        onnxruntime.InferenceSession(weights_folder() / "silero_vad.onnx"),
+        np.zeros((2, 1, 128), "f"),
+    )
+    expected = torch.empty(len(frames))
+    for number, frame in enumerate(frames.numpy()):
+        probability, memory = theirs.run(None, {"input": frame[None], "state": memory, "sr": np.array(RATE)})
+        expected[number] = probability.item()
     first, state = detector()(frames[:30])
     torch.testing.assert_close(
         torch.cat([first, detector()(frames[30:], state)[0]]), expected, atol=1e-4, rtol=0

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from fractions import Fraction
 
 import pytest
@@ -217,7 +218,9 @@ def test_weights_that_are_published_only_as_a_pickle_load(either, tmp_path, zipp
         state = {name.replace(new, old): tensor for name, tensor in state.items()}
     torch.save(state, folder / "pytorch_model.bin", _use_new_zipfile_serialization=zipped)
     (folder / "model.safetensors").unlink()
-    assert torch.equal(*(PretrainedEncoder(str(each))(noise(0.3)[None]) for each in (either, folder)))
+    is_read = zipped or torch.__version__ < "2.16"
+    with nullcontext() if is_read else pytest.raises(UserError, match=r"before 1\.6.*model\.safetensors"):
+        assert torch.equal(*(PretrainedEncoder(str(each))(noise(0.3)[None]) for each in (either, folder)))
 
 
 def pickle_an_object(folder):
