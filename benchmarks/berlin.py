@@ -76,7 +76,7 @@ def main() -> None:
     for method in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as folder:
             seconds = min(cold_run(Path(folder), f"experiment=berlin_{method}").seconds for _ in range(2))
-        print(f"berlin_{method}, empty cache: {seconds:.1f} s, the less of two runs")
+        print(f"berlin_{method}, empty cache: {seconds:.1f} s, the faster of two runs")
 
 
 if __name__ == "__main__":

@@ -192,4 +192,4 @@ TABLES: dict[str, Callable[[], str]] = {
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or TABLES:
-        fill(PAGE, name, TABLES[name]())
+        fill("methods.md" if name == "methods" else PAGE, name, TABLES[name]())
