@@ -67,7 +67,7 @@ def _model(arguments: Namespace) -> Model:
     return model
 
 
-def _inputs(arguments: Namespace) -> tuple[list[Any], Division]:
+def _inputs(arguments: Namespace) -> tuple[Iterable[Any], Division]:
     options = ("timeline", "window", "hop", "channel", "utterances", "any_sound")
     division = Division(**{name: getattr(arguments, name) for name in options})
     settings = [w for w in arguments.audio if re.match(r"data(\.\w+)?=", w) and not os.path.exists(w)]  # noqa: PTH110

@@ -1,7 +1,7 @@
 """Manifests among a model's inputs, as the segments that they list."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,11 @@ from ser.inference.answers import Division
 from ser.support.spreadsheet import MANIFESTS
 
 
-def with_segments(inputs: Any, division: Division) -> tuple[list[Any], Division]:
+def with_segments(inputs: Any, division: Division) -> tuple[Iterable[Any], Division]:
     """The inputs with each manifest's rows in its place, and the division that says where those lie."""
-    listed = [(each, is_manifest(each)) for each in as_many(inputs)]
+    if isinstance(inputs := as_many(inputs), Iterator):  # its arrays must not all be held at once
+        return inputs, division
+    listed = [(each, is_manifest(each)) for each in inputs]
     items = [item for each, is_list in listed for item in (_rows(each) if is_list else [each])]
     return items, replace(division, segments=any(is_list for _, is_list in listed))
 

@@ -5,12 +5,14 @@ import os
 import subprocess
 import sys
 import tempfile
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+import torch
 from support import ROOT, as_table, encode, probabilities, ser_command
 
 import ser
@@ -56,6 +58,18 @@ def test_bytes_and_file_objects_are_read_as_files_and_leave_nothing(model, tmp_p
     assert list(table["error"][4:]) == ["<bytes 4> is empty", "<bytes 5> cannot be decoded as audio"]
     assert (probabilities(model.predict(path.read_bytes())) == probabilities(table)[0]).all()
     assert not list(spool.iterdir())
+
+
+def test_a_generator_of_arrays_is_not_held_whole(model):
+    made = []
+
+    def arrays():
+        for _ in range(8 * torch.get_num_threads() + 8):
+            made.append(weakref.ref(wave := call(seconds=1) * 100))
+            assert sum(each() is not None for each in made) <= 4 * torch.get_num_threads() + 4
+            yield wave, RATE
+
+    assert len(model.predict(arrays())) == len(made)
 
 
 def test_a_file_open_as_text_is_refused(model, voices):
