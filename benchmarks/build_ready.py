@@ -35,7 +35,8 @@ LABELS = ["anger", "disgust", "fear", "happiness", "neutral", "sadness"]
 SHARES = {"berlin": 0.45, "cremad": 0.55}  # of the loss
 CREMAD_CLIPS = 1_500  # more scored no better
 UNHEARD = 0.1  # added to the share of listeners who heard a clip's label, so that every clip counts
-PENALTY = 1e-3  # of the features' total variance
+CLARITY_POWER = 4
+PENALTY = 1.5e-3  # of the features' total variance
 TERMS = (
     "Learned from CREMA-D (Cao et al., 2014; Open Database License) and Berlin EmoDB (Burkhardt et al., "
     "2005; CC BY 4.0), which are acted. Commercial use is allowed, with credit to both."
@@ -53,12 +54,12 @@ def clarity(table: pd.DataFrame) -> np.ndarray:
     if any(OTHER + label not in table for label in LABELS):
         sys.exit("CREMA-D's tabulatedVotes.csv is missing.")
     heard = [float(row[OTHER + row["label"]] or 1) for _, row in table.iterrows()]
-    return (np.array(heard) + UNHEARD) ** 2
+    return (np.array(heard) + UNHEARD) ** CLARITY_POWER
 
 
 @torch.no_grad()
 def fitted(method: Method, store: FeatureStore, shares: Mapping[str, float]) -> Pipeline:
-    """Ridge regression to the labels. Each corpus is centred, and within it each label counts the same."""
+    """A discriminant with weighted clips. Each corpus is centred, and within it each label counts the same."""
     table = store.table
     equally_many = table[table[SOURCE].isin(shares)].groupby(SOURCE).head(table[SOURCE].value_counts().min())
     trunk, _ = fit_copies(method.trunk, {}, *store.training(equally_many.index.to_numpy()))
@@ -75,7 +76,13 @@ def fitted(method: Method, store: FeatureStore, shares: Mapping[str, float]) -> 
         centre = centre + share * mean
     products = row_products(design := torch.cat(designs))
     weight = design.T @ ridge(products, PENALTY * products.trace(), torch.cat(targets))
-    (head := Discriminant()).keep(centre=centre, weight=weight, bias=weight.new_zeros(len(LABELS)))
+    # Least squares alone would mask a label that lies between others, as neutral does (Hastie et al., 1994).
+    means = len(LABELS) * torch.cat(targets).T @ (design @ weight)
+    mixing = torch.linalg.inv(torch.eye(len(LABELS)).to(means) - means)
+    mixing /= mixing.diagonal().mean()  # so that one temperature suits the fits on one corpus and on both
+    (head := Discriminant()).keep(
+        centre=centre, weight=weight @ mixing, bias=-(means @ mixing).diagonal() / 2
+    )
     return Pipeline(method.features, trunk, head, LABELS).eval()
 
 
@@ -111,7 +118,7 @@ def build(name: str, every: pd.DataFrame) -> None:
         "target": "classes",
         "labels": LABELS,
         "method": name,
-        "head": "ridge",
+        "head": "discriminant",
         "data": {
             "name": "CREMA-D and Berlin",
             "synthetic": False,

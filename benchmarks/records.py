@@ -23,7 +23,6 @@ RECORDS = {"berlin": 92.6, "ravdess": 75.3, "savee": 75.8, "emovo": 57.8, "urdu"
 
 RECIPES = {
     "`best`": "method=best",
-    "`best` with `voice` copies": "method=best augment=[noisy,distant,voice]",
     "`adapt` ‡": "method=adapt",
 }
 SECOND_ENCODER = (
