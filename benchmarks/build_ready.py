@@ -59,7 +59,7 @@ def clarity(table: pd.DataFrame) -> np.ndarray:
 
 @torch.no_grad()
 def fitted(method: Method, store: FeatureStore, shares: Mapping[str, float]) -> Pipeline:
-    """A discriminant with weighted clips. Each corpus is centred, and within it each label counts the same."""
+    """A discriminant on weighted clips. Each corpus is centred, and in it each label counts the same."""
     table = store.table
     equally_many = table[table[SOURCE].isin(shares)].groupby(SOURCE).head(table[SOURCE].value_counts().min())
     trunk, _ = fit_copies(method.trunk, {}, *store.training(equally_many.index.to_numpy()))
