@@ -9,6 +9,7 @@ from statistics import mean
 from typing import Any, NamedTuple
 
 import pandas as pd
+import torch
 from tables import fill, markdown, sweep
 
 from ser.evaluation.predictions import read_predictions
@@ -34,7 +35,6 @@ SECOND_ENCODER = (
 VARIANTS = {
     "`best`": "method=best",
     "without copies": "method=best augment=[]",
-    "with `voice` copies too": "method=best augment=[noisy,distant,voice]",
     "with `whisper-small`'s features too": f"method=best {SECOND_ENCODER}",
     "fused with `auditory` (`best_fused`)": "method=best_fused",
 }
@@ -129,5 +129,7 @@ TABLES = {table.__name__: table for table in (emobox, cross_corpus, trials, fine
 if __name__ == "__main__":
     if len(sys.argv) < 2 or set(sys.argv[2:]) - TABLES.keys():
         sys.exit(f"{__doc__}The tables are {', '.join(TABLES)}.")
-    for name in sys.argv[2:] or TABLES:
+    for name in sys.argv[2:] or [
+        each for each in TABLES if each != "fine_tuning" or torch.cuda.is_available()
+    ]:
         fill(PAGE, name, TABLES[name](Path(sys.argv[1])))
