@@ -1,4 +1,4 @@
-"""The ready models from files to labels, on all cores: `python benchmarks/ready_speed.py` writes the table."""
+"""The ready models from files to labels: `python benchmarks/ready_speed.py` writes the table."""
 
 import time
 

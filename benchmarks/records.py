@@ -35,7 +35,7 @@ SECOND_ENCODER = (
 VARIANTS = {
     "`best`": "method=best",
     "without copies": "method=best augment=[]",
-    "with `whisper-small`'s features too": f"method=best {SECOND_ENCODER}",
+    "without copies, and with `whisper-small`'s features too": f"method=best augment=[] {SECOND_ENCODER}",
     "fused with `auditory` (`best_fused`)": "method=best_fused",
 }
 FINE_TUNED = (

@@ -148,7 +148,10 @@ def ours_table() -> str:
     """Our two methods on each paper's own clips and protocol."""
     rows = []
     for title, (settings, claimed) in PAPERS.items():
-        found = runs(f"{settings} method={','.join(OURS)} {DRAWS}")
+        draws = (
+            DRAWS if title.endswith("clips") else ""
+        )  # a sample varies far more than a whole corpus's folds
+        found = runs(f"{settings} method={','.join(OURS)} {draws}")
         scores = ([r["heads"][r["primary"]]["accuracy"] for _, r in found if r["method"] == m] for m in OURS)
         rows.append([title, claimed, *map(spread, scores)])
     return markdown(["paper and clips", "its best claim", *(f"`{method}`" for method in OURS)], rows)
