@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 SIGNATURE = rb"\A\x08.\x12\x03%s\x1a" % PRODUCER.encode()  # protobuf: the format's version, then the producer
 TOLERANCE = 0.05
-LEAST_PROBABILITY, LEAST_LOGIT, LEAST_RATING = 1e-30, 2.0, 1e-3
+LEAST_PROBABILITY, LEAST_SPREAD = 1e-30, 1e-3
 FATAL = 4  # of onnxruntime's levels of logging
 CAN = "ser export takes auditory, the encoder methods and finetune."
 
@@ -54,7 +54,8 @@ def _difference(model: "Model", path: Path) -> float:
         raise UserError(f"The part {head}, or one before it, cannot be exported ({cause}).") from None
     ours = np.array([model.hear("", wave).values for wave in waves])
     if model.ratings:
-        return float((abs(ours - theirs) / np.ptp(ours, axis=0).clip(LEAST_RATING)).max())
+        spread = abs(ours - ours.mean(axis=0)).max(axis=0).clip(LEAST_SPREAD)
+        return float((abs(ours - theirs) / spread).max())
     logits = np.log(np.stack([ours, theirs]).clip(LEAST_PROBABILITY))  # these differ even where it is sure
     logits -= logits.mean(axis=2, keepdims=True)
-    return float(abs(logits[0] - logits[1]).max() / max(np.ptp(logits[0]), LEAST_LOGIT))
+    return float(abs(logits[0] - logits[1]).max() / max(abs(logits[0]).max(), LEAST_SPREAD))
