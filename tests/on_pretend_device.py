@@ -31,14 +31,12 @@ def attempt(folder, case):
     if "encoder" in known:
         settings += [*tiny_encoder_overrides(folder / "encoder"), *["method.keep=2"] * ("keep" in known)]
     settings += tiny_start_overrides(folder / "start") if "start" in known else []
-    before = pretend_device.COUNTS.total()
     train_on(table, folder / case, *settings).succeeded()
     clips = list(predictions_of(folder / case)["path"][:2])
     there, here = (
         outputs_of(ser.load(folder / case / "model.safetensors", device=each), clips)
         for each in ("gpu", "cpu")
     )
-    assert pretend_device.COUNTS.total() > before + 100
     return float(abs(there - here).max())
 
 
@@ -47,7 +45,9 @@ if __name__ == "__main__":
     outcomes = {}
     for method in sys.argv[2:]:
         try:
+            before = pretend_device.COUNTS.total()
             outcomes[method] = attempt(Path(sys.argv[1]), method)
+            assert pretend_device.COUNTS.total() > before + 100
         except Exception:
             outcomes[method] = traceback.format_exc()
     print(json.dumps(outcomes))

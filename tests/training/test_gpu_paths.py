@@ -7,6 +7,7 @@ import sys
 
 import pytest
 import torch
+from on_pretend_device import attempt
 from support import ROOT
 from torch.testing import assert_close
 
@@ -88,6 +89,12 @@ def on_pretend_device(tmp_path_factory):
 def test_every_method_trains_saves_and_predicts_on_a_second_device(on_pretend_device, method):
     assert isinstance(difference := on_pretend_device[method], float), difference
     assert difference < 0.05
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_trains_saves_and_predicts_on_a_gpu(tmp_path, method):
+    assert attempt(tmp_path, method) < 0.05
 
 
 def test_the_second_device_refuses_mixed_devices():
