@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from commands import cold_run, measure, ser
-from harness import corpus_files, peer_python, processor
+from harness import OLDER_PYTHON, corpus_files, peer_python, processor
 
 ROUNDS = 3
 # Scaling and class weights are off by default there. They are on here, as in ser.
@@ -45,7 +45,7 @@ def nkululeko(folder: Path) -> tuple[float, float]:
     rows = (f"{path},speaker{path.name[:2]},{path.name[5]}\n" for path in corpus_files())
     (folder / "berlin.csv").write_text("file,speaker,emotion\n" + "".join(rows))
     (config := folder / "run.ini").write_text(NKULULEKO.format(folder=folder))
-    python = peer_python("nkululeko", ["nkululeko==1.14.1"])
+    python = peer_python("nkululeko", ["nkululeko==1.14.1"], OLDER_PYTHON)
     cost = measure([python, "-m", "nkululeko.nkululeko", "--config", config])
     (scores,) = folder.glob("run/results/run_0/*_conf.txt")
     return cost.seconds, float(re.findall(r"UAR: ([\d.]+)", scores.read_text())[0])

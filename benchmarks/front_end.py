@@ -11,7 +11,15 @@ from functools import partial
 
 import torch
 from commands import gigabytes
-from harness import cpu_seconds, peer_cpu_seconds, peer_python, processor, real_clips, use_one_core
+from harness import (
+    OLDER_PYTHON,
+    cpu_seconds,
+    peer_cpu_seconds,
+    peer_python,
+    processor,
+    real_clips,
+    use_one_core,
+)
 from nnAudio.features import CQT1992v2, CQT2010v2
 
 from ser import SAMPLE_RATE
@@ -70,7 +78,7 @@ def main(count: int = 8, seconds: int = 2) -> None:
     timers = {name: partial(forward, module, waves) for name, module in front_ends(trainable=False).items()}
     timers["naplib (128 channels)"] = partial(
         peer_cpu_seconds,
-        peer_python("naplib", ["naplib==2.6.0", "numpy<2"]),
+        peer_python("naplib", ["naplib==2.6.0", "numpy<2"], OLDER_PYTHON),
         "from naplib.features import auditory_spectrogram",
         f"for clip in clips: auditory_spectrogram(clip, {SAMPLE_RATE}, frame_len=1, tc=4)",
         clips.astype(float),

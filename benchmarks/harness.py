@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import venv
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ import torch
 from ser import SAMPLE_RATE
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
+OLDER_PYTHON = "python3.12"  # for peers whose libraries have no build for ours
 
 
 def processor() -> str:
@@ -77,14 +77,14 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return min(times)
 
 
-def peer_python(name: str, requirements: Sequence[str]) -> Path:
-    """The interpreter of a peer's own virtual environment, made in the user's cache on first use."""
+def peer_python(name: str, requirements: Sequence[str], base: str = sys.executable) -> Path:
+    """The interpreter of a peer's own environment, made from `base` in the user's cache on first use."""
     folder = platformdirs.user_cache_path("ser-benchmarks") / name
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     receipt, wanted = folder / "requirements.txt", "\n".join(requirements)
     if not (python.exists() and receipt.exists() and receipt.read_text() == wanted):
         print(f"Installing {name} into {folder}", file=sys.stderr)
-        venv.create(folder, clear=True, with_pip=True, symlinks=os.name != "nt")
+        subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
         receipt.write_text(wanted)  # last, so that an interrupted install starts again
     return python

@@ -4,8 +4,10 @@ import io
 import math
 from typing import Any, Literal
 
+import numpy as np
 import soxr
 import torch
+from scipy import fft
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
@@ -51,7 +53,12 @@ def _coloured(samples: int, slope: float, generator: torch.Generator, ripple: fl
     colour = torch.fft.rfftfreq(size, 1 / SAMPLE_RATE).clamp_min(LOWEST_NOISE) ** -slope
     if ripple:
         colour *= _wavy(len(colour), 16, ripple, generator)
-    return torch.fft.irfft(torch.fft.rfft(torch.randn(size, generator=generator)) * colour, size)[:samples]
+    return _filtered(torch.randn(size, generator=generator), colour.numpy(), size)[:samples]
+
+
+def _filtered(wave: Tensor, gains: np.ndarray, size: int) -> Tensor:
+    """By a transform of `size`. torch's would plan it anew at each call, which takes most of the time."""
+    return torch.from_numpy(fft.irfft(fft.rfft(wave.numpy(), size) * gains, size))
 
 
 def _wavy(points: int, knots: int, decibels: float, generator: torch.Generator) -> Tensor:
@@ -145,13 +152,12 @@ class Reverberation(Distortion, kind="reverb"):
         self.seconds, self.decibels = seconds, decibels
 
     def forward(self, wave: Tensor, generator: torch.Generator) -> Tensor:
-        from torchaudio.functional import fftconvolve
-
         taps = math.ceil(_uniform(self.seconds, generator) * SAMPLE_RATE)
         echo = torch.randn(taps, generator=generator) * torch.logspace(0, -3, taps)
         echo *= 10 ** (-_uniform(self.decibels, generator) / 20) / echo.norm()
         response = torch.cat([echo.new_ones(1), echo])
-        return fftconvolve(wave, response / response.norm())[: len(wave)]
+        size = fft.next_fast_len(len(wave) + taps, real=True)
+        return _filtered(wave, fft.rfft((response / response.norm()).numpy(), size), size)[: len(wave)]
 
 
 class Telephone(Distortion, kind="telephone"):

@@ -13,6 +13,7 @@ import torch
 
 from ser.cli import main
 from ser.data.extraction import Extractor
+from ser.data.filling import fill
 from ser.frames import Frames, concatenate
 from ser.parts import Classes, Context, Inputs, TrainerSettings, TrainingRows
 from ser.parts.rows import FACTS
@@ -146,5 +147,5 @@ def stored(waves):
 
 def extracted(feature, table, cache, device="cpu"):
     extractor = Extractor({"own": feature}, table, cache, torch.device(device))
-    extractor.fill()
+    fill([extractor])
     return concatenate([extractor.value("own", content) for content in table["content"]])

@@ -26,6 +26,19 @@ def weights_folder() -> Path:
     return Path(package.origin).with_name("data")
 
 
+class _Unset:
+    """For layers whose weights are loaded: drawing any would use up the global generator's numbers."""
+
+    def reset_parameters(self) -> None:
+        pass
+
+
+class _Linear(_Unset, nn.Linear): ...
+
+
+class _LSTM(_Unset, nn.LSTM): ...
+
+
 class Detector(nn.Module):
     """Four short spectra of each frame, four convolutions along them, and an LSTM along the frames."""
 
@@ -44,7 +57,7 @@ class Detector(nn.Module):
             self.encoder.extend(
                 [_linear(responses.flatten(1).T, bias.repeat(spectra)), nn.ReLU(inplace=True)]
             )
-        self.memory = nn.LSTM(len(bias), len(bias), device="meta")
+        self.memory = _LSTM(len(bias), len(bias))
         names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         self.memory.load_state_dict(
             {f"{name}_l0": weights[f"lstm_cell.{name}"] for name in names}, assign=True
@@ -63,7 +76,7 @@ class Detector(nn.Module):
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], len(weight), device="meta")  # a real one draws from the global seed
+    layer = _Linear(weight.shape[1], len(weight))
     layer.load_state_dict({"weight": weight.contiguous(), "bias": bias}, assign=True)
     return layer
 

@@ -1,10 +1,9 @@
-"""Filling the cache with the features of a table's clips, a few waveforms at a time."""
+"""Computing the features of clips into the cache, a few waveforms at a time."""
 
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -14,22 +13,18 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ser.audio.recording import Recording
 from ser.augmentation import Distortion
-from ser.data.cache import FeatureCache, lock_name
+from ser.data.cache import FeatureCache
 from ser.data.remembered import forget
 from ser.data.table import name_of, recordings
 from ser.errors import BadAudio, UserError
 from ser.frames import Frames, Value, split
 from ser.parts import Feature
-from ser.support.progress import track
-from ser.support.threads import side_by_side
 
-GPU_BATCH_SECONDS = 240  # with padding
 GPU_BATCHES_AT_ONCE = 4  # so that it is busy while others are prepared or fetched
-CLIPS_A_CLAIM = 8  # at most, on a CPU: their waveforms are held until every feature has had them
 CPU = torch.device("cpu")
 
 
-def read_wave(clip: Recording, content: str, distortion: Distortion | None = None) -> Tensor:
+def read_wave(clip: Recording, content: str) -> Tensor:
     """(samples,) at 16 kHz, of a clip that must still have this `content`."""
     try:
         sound = clip.read()
@@ -38,8 +33,7 @@ def read_wave(clip: Recording, content: str, distortion: Distortion | None = Non
     if sound is None or sound.content != content:
         forget()
         raise UserError(f"{name_of(clip)} changed during the run. Start it again.")
-    wave = torch.from_numpy(sound.wave())
-    return distortion.of_clip(wave, content) if distortion else wave
+    return torch.from_numpy(sound.wave())
 
 
 class Extractor:
@@ -61,47 +55,32 @@ class Extractor:
             name: FeatureCache(cache_root, each.to(self.devices[name]).eval(), self.devices[name], distortion)
             for name, each in features.items()
         }
-        self.distinct = table.drop_duplicates("content").sort_values("seconds", ascending=False)
+        self.distinct = table.drop_duplicates("content")
         self.clips = dict(zip(self.distinct["content"], recordings(self.distinct), strict=True))
         self.on_gpu = threading.Semaphore(GPU_BATCHES_AT_ONCE)
 
     def wave(self, content: str) -> Tensor:
-        return read_wave(self.clips[content], content, self.distortion)
+        return self._distorted(read_wave(self.clips[content], content), content)
+
+    def _distorted(self, wave: Tensor, content: str) -> Tensor:
+        """A user's distortion may work in place, and others want the same `wave`."""
+        return self.distortion.of_clip(wave.clone(), content) if self.distortion else wave
 
     def value(self, name: str, content: str) -> Value:
         """A batch of one clip, on the CPU. An entry that is damaged or gone is computed again."""
         value = self.caches[name].get(content)
         return self._compute(name, [content], [self.wave(content)])[0] if value is None else value
 
-    def fill(self) -> None:
-        """Compute what the cache lacks. Jobs that run at the same time divide the clips among them."""
-        for each in self.caches.values():
-            each.tidy()
-        missing = {content for name in self.features for content in self._lacking(name, list(self.clips))}
-
-        def finished() -> Iterator[str]:
-            # Batches are made of all clips, so that jobs agree on them however full the cache is.
-            every = (_by_lock if self.device.type == "cpu" else _by_length)(self.distinct)
-            pending = [batch for batch in every if missing.intersection(batch)]
-            for wait in (False, True):
-                batches, pending = pending, []
-                for done, batch in zip(
-                    side_by_side(partial(self._complete, wait=wait), batches), batches, strict=True
-                ):
-                    if done:
-                        yield from missing.intersection(batch)
-                    else:
-                        pending.append(batch)
-
-        for _ in track(finished(), len(missing), "Features"):
-            pass
+    def missing(self) -> set[str]:
+        """The clips that lack a feature."""
+        return {content for name in self.features for content in self._lacking(name, list(self.clips))}
 
     def _lacking(self, name: str, contents: Sequence[str]) -> list[str]:
-        return [content for content in contents if not self.caches[name].has(content)]
+        return [each for each in contents if each in self.clips and not self.caches[name].has(each)]
 
-    def _complete(self, batch: list[str], wait: bool) -> bool:
+    def complete(self, batch: list[str], clean: Callable[[str], Tensor], wait: bool) -> bool:
         """Compute what these clips lack, under one claim a feature. False if another job has some of it."""
-        read, is_done = cache(self.wave), True
+        read, is_done = cache(lambda content: self._distorted(clean(content), content)), True
         for name in self.features:
             if not self._lacking(name, batch):
                 continue
@@ -134,22 +113,3 @@ class Extractor:
             *self._halving(name, waves[: len(waves) // 2]),
             *self._halving(name, waves[len(waves) // 2 :]),
         ]
-
-
-def _by_lock(longest_first: pd.DataFrame) -> list[list[str]]:
-    """Clips that share a lock, which is slow to take. Neighbouring batches have different ones."""
-    batches, counts = defaultdict(list), Counter[str]()
-    for content in longest_first["content"]:
-        lock = lock_name(content)
-        batches[lock, counts[lock] // CLIPS_A_CLAIM].append(content)
-        counts[lock] += 1
-    return list(batches.values())
-
-
-def _by_length(longest_first: pd.DataFrame) -> Iterator[list[str]]:
-    contents, seconds = list(longest_first["content"]), list(longest_first["seconds"])
-    start = 0
-    while start < len(contents):
-        size = max(1, int(GPU_BATCH_SECONDS / seconds[start]))
-        yield contents[start : start + size]
-        start += size

@@ -1,6 +1,6 @@
 """The feature store: a table's features and targets, served to each fold as indices."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import cast
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from ser.augmentation import Distortion
 from ser.data.annotations import shares
 from ser.data.extraction import Extractor
+from ser.data.filling import fill
 from ser.data.links import linked
 from ser.data.splits import NOBODY
 from ser.data.table import RATING, is_rated, prefixed, target_kind
@@ -32,7 +33,7 @@ class FeatureStore:
     Each of `augment` adds a distorted copy of every training clip, or of those at `trained`.
     `conditions` are distortions under which
     the clips at `tested` can be served too. Without `soft_labels`, votes are not learned.
-    Clips go by their positions in `table`.
+    Clips go by their positions in `table`. `meanwhile` is called once it is safe to start threads.
     """
 
     def __init__(
@@ -45,17 +46,20 @@ class FeatureStore:
         tested: np.ndarray | None = None,
         soft_labels: bool = True,
         trained: np.ndarray | None = None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> None:
         self.table, self.features, self.device = table, features, torch.device(device)
         self.versions = ("", *(augment or {}))
         self.target = target_of(table, self.device, soft_labels)
         copied = table if trained is None else table.iloc[trained]
+        self._extractors: list[Extractor] = []
         stored = self._stored([(None, table), *((each, copied) for each in (augment or {}).values())])
+        own = table if tested is None else table.iloc[tested]
+        self.distorted = {name: self._stored([(each, own)]) for name, each in (conditions or {}).items()}
+        fill(self._extractors, meanwhile)
         self.inputs = {
             name: each if each.seconds is not None else each.held_if_small() for name, each in stored.items()
         }
-        own = table if tested is None else table.iloc[tested]
-        self.distorted = {name: self._stored([(each, own)]) for name, each in (conditions or {}).items()}
 
     @property
     def size_in_bytes(self) -> int:
@@ -106,8 +110,7 @@ class FeatureStore:
         # A training clip is cut to its speech before it is distorted, so that the cut can be cached.
         is_cut = distortions[0] is None and any(each.detect for each in waveforms.values())
         spans = Extractor({SPANS: SpeechSpans()} if is_cut else {}, wanted, cache_folder(), self.device)
-        for extractor in (*extractors, spans):
-            extractor.fill()
+        self._extractors += [*extractors, spans]
         contents = list(self.table["content"])
 
         def wave(feature: Waveform, distortion: Distortion | None, content: str, draw: int) -> Tensor:

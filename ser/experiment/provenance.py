@@ -34,7 +34,7 @@ LIBRARIES = (
 MACHINERY = [
     f"ser.{name}"
     for package, names in {
-        "data": ("extraction", "store", "links", "voices", "annotations"),
+        "data": ("extraction", "filling", "store", "links", "voices", "annotations"),
         "evaluation": ("alerts", "calibration", "metrics", "predictions", "ratings", "robustness", "tallies"),
         "experiment": ("crossvalidation", "runner", "saving", "scoring"),
         "parts": ("contracts", "inputs", "rows", "targets"),

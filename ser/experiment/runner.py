@@ -93,7 +93,7 @@ def _cross_validate(
     trained = np.unique(np.concatenate([fold.train for fold in folds]))
     if job.method.may_import_transformers:
         import_torchmetrics()
-    with importing("ser.reports.report", *["ser.training"] * job.method.has_network):
+    with importing("ser.reports.report", *["ser.training"] * job.method.has_network) as start_importing:
         store = FeatureStore(
             table,
             job.method.features,
@@ -103,6 +103,7 @@ def _cross_validate(
             tested,
             job.subset.soft_labels,
             trained,
+            start_importing,
         )
     from ser.experiment.crossvalidation import cross_validate  # late: it needs torchmetrics
 

@@ -45,7 +45,9 @@ class Trimmed(Feature, kind="trimmed"):
             waves, counts = pad_sequence(spoken, batch_first=True), list(map(len, spoken))
         own = torch.tensor(counts, device=waves.device)
         given = None if min(counts) == waves.shape[1] else own
-        first, kept = self.loud_part(self.framing.power(standardise(waves.detach(), own), given), own)
+        first, kept = self.loud_part(self.framing.power(standardise(waves.detach(), given), given), own)
+        if len(waves) == 1:
+            return standardise(waves[:, int(first) : int(first + kept)]), kept
         samples = first[:, None] + torch.arange(kept.max().item(), device=waves.device)
         return standardise(waves.gather(1, samples.clamp_max(waves.shape[1] - 1)), kept), kept
 

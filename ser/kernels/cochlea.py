@@ -19,6 +19,7 @@ from ser.kernels.vectors import (
     lower_half,
     maximum,
     minimum,
+    on_stack,
     store,
     swap_float_mode,
     where_positive,
@@ -28,6 +29,7 @@ from ser.kernels.vectors import (
 # Each step of a loop reads what its predecessor made of the sample before, so that all steps run at once.
 # The filters' output is this many samples late, and the tanh's later still.
 FILTER_DELAY, TANH_DELAY = 4, 3
+BLOCK = 64  # samples that pass from loop to loop, where one loop's state would not fit in the registers
 
 
 class Cochlea(NamedTuple):
@@ -142,6 +144,39 @@ def _fraction(x: Any) -> Any:
 
 
 @inlined
+def _integrate(potential: Any, level: Any, tanh: Any, zero: Any, cochlea: Cochlea) -> Any:
+    """The hair cell's low-pass, lateral inhibition and the leak."""
+    potential = potential * cochlea.membrane + tanh
+    return potential, level * cochlea.leak + maximum(potential - lane_below(potential), zero)
+
+
+@inlined
+def _run_in_blocks(velocity: np.ndarray, entry: Any, pole: Any, cochlea: Cochlea, output: np.ndarray) -> None:
+    """`_run_lanes` as three loops in turn, for processors with 16 vector registers."""
+    block = on_stack(BLOCK)
+    potential = level = total = zero = zeros(output)
+    rest = zero, zero
+    states = rest, rest, rest, rest
+    frame, remaining = 0, cochlea.hop + FILTER_DELAY
+    for first in range(0, len(velocity), BLOCK):
+        samples = velocity[first : first + BLOCK]
+        for time in range(len(samples)):
+            store(block, time, states[3][1])
+            states = _filter(entry, pole, states, samples[time])
+        for time in range(len(samples)):
+            x = _clamp(load(block, time))
+            numerator, denominator = _fraction(x)
+            store(block, time, x * (numerator / denominator + LINEAR))
+        for time in range(len(samples)):
+            potential, level = _integrate(potential, level, load(block, time), zero, cochlea)
+            total = total + level
+            remaining -= 1
+            if remaining == 0:
+                store(output, frame, total * cochlea.scale)
+                frame, remaining, total = frame + 1, cochlea.hop, zero
+
+
+@inlined
 def _run_lanes(
     velocity: np.ndarray, entry: Any, pole: Any, zero: Any, cochlea: Cochlea, output: np.ndarray
 ) -> None:
@@ -150,8 +185,7 @@ def _run_lanes(
     states = rest, rest, rest, rest
     frame, remaining = 0, cochlea.hop + FILTER_DELAY + TANH_DELAY
     for time in range(len(velocity)):
-        potential = potential * cochlea.membrane + x_earlier * (ratio + LINEAR)
-        level = level * cochlea.leak + maximum(potential - lane_below(potential), zero)
+        potential, level = _integrate(potential, level, x_earlier * (ratio + LINEAR), zero, cochlea)
         total = total + level
         ratio, x_earlier = fraction[0] / fraction[1], x_before
         fraction, x_before = _fraction(x), x
@@ -172,7 +206,9 @@ def _halves(pair: Any) -> Any:
 def run_group(velocity: np.ndarray, cochlea: Cochlea, group: int, output: np.ndarray) -> None:
     """Write one group's frames to the start of `output` (frames or more, LANES)."""
     (entry, pole), zero = _load_sections(cochlea.sections[group]), zeros(output)
-    if cochlea.filters - group * (LANES - 1) > LANES // 2:
+    if LANES < 16:
+        _run_in_blocks(velocity, entry, pole, cochlea, output)
+    elif cochlea.filters - group * (LANES - 1) > LANES // 2:
         _run_lanes(velocity, entry, pole, zero, cochlea, output)
     else:
         _run_lanes(velocity, _halves(entry), _halves(pole), lower_half(zero), cochlea, output)

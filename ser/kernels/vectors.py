@@ -114,6 +114,23 @@ def zeros(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def on_stack(_: Any, count: Any) -> Any:
+    """An unset float32 array of a constant `count` of vectors, which lasts until the caller returns."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    array, size = types.Array(types.float32, 1, "C"), count.literal_value * LANES
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        room = cgutils.alloca_once(builder, ir.FloatType(), size)
+        room.align = 64
+        made, (length, step) = context.make_array(array)(context, builder), map(cgutils.intp_t, (size, 4))
+        context.populate_array(made, data=room, shape=[length], strides=[step], itemsize=step, meminfo=None)
+        return made._getvalue()
+
+    return array(count), generate
+
+
+@intrinsic
 def lane_below(_: Any, vector: Any) -> Any:
     """Each lane's lower neighbour. The first keeps its own value."""
     lanes = [0, *range(vector.count - 1)]

@@ -8,15 +8,28 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from ser.errors import UserError
 from ser.parts.contracts import KINDS, Part
 from ser.support.settings import Configured
 
 PACKAGE = Path(__file__).parents[1]
+BUILT_IN = ("ser", "torch", "torchaudio", "nnAudio")  # the packages that our own parts are made from
 
 
 def is_ours(cls: type) -> bool:
     return cls.__module__.startswith("ser.")
+
+
+def is_built_in(part: nn.Module) -> bool:
+    """Whether it holds no class of a user's."""
+    return all(type(each).__module__.partition(".")[0] in BUILT_IN for each in part.modules())
+
+
+def is_plain(part: nn.Module) -> bool:
+    """Whether it is built in and has no pretrained encoder."""
+    return is_built_in(part) and not any("encoder" in getattr(m, "settings", ()) for m in part.modules())
 
 
 def import_path(cls: type) -> str:

@@ -12,7 +12,7 @@ import torch
 
 from ser.audio.recording import Sound
 from ser.parts.contracts import Part
-from ser.parts.description import PACKAGE, describe, digest, is_ours
+from ser.parts.description import BUILT_IN, PACKAGE, describe, digest, is_ours
 
 # Imported by parts, but no feature's value depends on them.
 PLUMBING = {
@@ -33,7 +33,7 @@ def _users_roots(classes: set[type]) -> set[Path] | None:
     roots = set()
     for cls in classes:
         package = cls.__module__.partition(".")[0]
-        if package in ("ser", "torch", "torchaudio", "nnAudio") or package in sys.stdlib_module_names:
+        if package in BUILT_IN or package in sys.stdlib_module_names:
             continue
         module = sys.modules[package]
         if hasattr(module, "__path__"):

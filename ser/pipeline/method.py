@@ -6,19 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from torch import nn
 
 from ser.errors import UserError
 from ser.heads.by_gender import ByGender
 from ser.parts import Feature, Head, Inputs, Part, TrainingRows
-from ser.parts.description import describe, digest, is_ours
+from ser.parts.description import describe, digest, is_built_in, is_plain
 from ser.pipeline.fitting import fit_copies, held_out_scores, take
 from ser.pipeline.fusion import Fusion
 from ser.pipeline.trunk import Pipeline, Trunk
-
-
-def _is_a_users(part: nn.Module) -> bool:
-    return not all(is_ours(type(each)) or each.__module__.startswith("torch.") for each in part.modules())
 
 
 @dataclass(frozen=True)
@@ -48,16 +43,12 @@ class Method:
     @property
     def is_built_in(self) -> bool:
         """Whether no fitted part is a user's own, which may draw from the global generators."""
-        return not any(map(_is_a_users, self.fitted_parts()))
+        return all(map(is_built_in, self.fitted_parts()))
 
     @property
     def may_import_transformers(self) -> bool:
         """Whether computing its features may."""
-        modules = (module for feature in self.features.values() for module in feature.modules())
-        known = ("ser.", "torch.", "torchaudio.", "nnAudio.")
-        return any(
-            "encoder" in getattr(m, "settings", ()) or not m.__module__.startswith(known) for m in modules
-        )
+        return not all(map(is_plain, self.features.values()))
 
     @property
     def has_network(self) -> bool:

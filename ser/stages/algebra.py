@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-PRODUCT_BLOCK = 1024
+PRODUCT_BLOCK = 256
 RANK_TOLERANCE = 1e-10  # of the largest eigenvalue; below it lies the rounding of float32 inputs
 
 

@@ -33,4 +33,4 @@ class Balance(Stage, kind="balance"):
     def forward(self, inputs: Tensor) -> Tensor:
         """(clips, width) or (clips, blocks, width) -> (clips, blocks · width)."""
         gains = (inputs.new_tensor(self.weights)[:, None] / inputs.shape[-1]).sqrt()
-        return (self.scale(inputs).clamp(-self.limit, self.limit) * gains).flatten(1)
+        return self.scale(inputs).clamp_(-self.limit, self.limit).mul_(gains).flatten(1)

@@ -47,4 +47,4 @@ class Standardise(Stage, kind="standardise"):
     def forward(self, inputs: Value) -> Value:
         if isinstance(inputs, Frames):
             return Frames((inputs.values - self.mean) / self.deviation, inputs.lengths)
-        return (inputs - self.mean) / self.deviation
+        return (inputs - self.mean).div_(self.deviation)

@@ -24,20 +24,23 @@ def import_torchmetrics() -> None:
 
 
 @contextmanager
-def importing(*modules: str) -> Iterator[None]:
-    """A thread imports torchmetrics and these during the block, which must not import transformers.
+def importing(*modules: str) -> Iterator[Callable[[], None]]:
+    """Gives a function that starts a thread, which imports torchmetrics and these until the block ends.
 
-    A fault shows when they are next imported.
+    The block must not import transformers. A fault shows when they are next imported.
     """
     interval = sys.getswitchinterval()
-    with ThreadPoolExecutor(1) as pool:
+
+    def start() -> None:
         if any(name not in sys.modules for name in modules):
             sys.setswitchinterval(1e-4)  # or the block's threads wait 5 ms after each call of torch
             pool.submit(import_torchmetrics)
             pool.submit(lambda: list(map(import_module, modules))).add_done_callback(
                 lambda _: sys.setswitchinterval(interval)
             )
-        yield
+
+    with ThreadPoolExecutor(1) as pool:
+        yield start
 
 
 def exporting(package: str, modules: dict[str, str]) -> tuple[list[str], Callable[[str], Any]]:

@@ -3,7 +3,6 @@
 import math
 import shutil
 import sys
-import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from ser.errors import UserError
 from ser.parts import Inputs
+from ser.support.processes import can_fork
 from ser.support.ranks import Ranks
 
 POOL = 8  # batches whose clips are sorted by length together: more would pad less, and shuffle less
@@ -129,9 +129,7 @@ class Examples(Dataset):
 def loader(examples: Any, batches: Any, workers: int | None = 0) -> DataLoader:
     """`batches` gives each batch's rows. With `workers` None, there is one for every second core."""
     if workers is None:
-        # A fork is cheap, but safe only on Linux, and not beside other folds' threads.
-        can_fork = sys.platform == "linux" and threading.current_thread() is threading.main_thread()
-        room = shutil.disk_usage(SHARED).free // WORKER_BYTES if can_fork and SHARED.is_dir() else 0
+        room = shutil.disk_usage(SHARED).free // WORKER_BYTES if can_fork() and SHARED.is_dir() else 0
         workers = min(MOST_WORKERS, max(1, torch.get_num_threads() // 2), room)
     return DataLoader(
         examples,
