@@ -46,7 +46,7 @@ class Trimmed(Feature, kind="trimmed"):
         own = torch.tensor(counts, device=waves.device)
         given = None if min(counts) == waves.shape[1] else own
         first, kept = self.loud_part(self.framing.power(standardise(waves.detach(), given), given), own)
-        if len(waves) == 1:
+        if len(waves) == 1 and not torch.compiler.is_exporting():  # a slice is faster
             return standardise(waves[:, int(first) : int(first + kept)]), kept
         samples = first[:, None] + torch.arange(kept.max().item(), device=waves.device)
         return standardise(waves.gather(1, samples.clamp_max(waves.shape[1] - 1)), kept), kept

@@ -12,5 +12,4 @@ from support import ser_command
 def test_a_recipe_gives_what_it_gave_when_its_scores_were_measured(case, tmp_path):
     ser_command(*arguments(case, tmp_path)).succeeded()
     expected = np.array(json.loads(EXPECTED.read_text())[case])
-    print(case, abs(outputs(tmp_path) - expected).max(), expected.std(), expected.std(axis=0).mean())
     np.testing.assert_allclose(outputs(tmp_path), expected, atol=0.02 * expected.std())
