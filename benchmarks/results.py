@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from tables import fill, markdown, sweep
 
+from ser.cli.config import compose
 from ser.evaluation.calibration import fit_temperature
 
 PAGE = "results.md"
@@ -148,9 +149,8 @@ def ours_table() -> str:
     """Our two methods on each paper's own clips and protocol."""
     rows = []
     for title, (settings, claimed) in PAPERS.items():
-        draws = (
-            DRAWS if title.endswith("clips") else ""
-        )  # a sample varies far more than a whole corpus's folds
+        # A sample varies far more than a whole corpus's folds.
+        draws = DRAWS if compose(settings.split())["data"]["sample"] else ""
         found = runs(f"{settings} method={','.join(OURS)} {draws}")
         scores = ([r["heads"][r["primary"]]["accuracy"] for _, r in found if r["method"] == m] for m in OURS)
         rows.append([title, claimed, *map(spread, scores)])

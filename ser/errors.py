@@ -18,3 +18,8 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> UserError:
 def a_few(items: Sequence[object], most: int = 5) -> str:
     shown = ", ".join(map(str, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def in_one_line(error: BaseException, most: int = 200) -> str:
+    """A library's error, which may run to pages."""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:most]

@@ -1,12 +1,12 @@
 """A user's own recordings, listed in an Excel workbook, or in CSV or TSV as a spreadsheet saves it."""
 
-import csv
+import copy
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ser.audio.channels import channel_number
 from ser.audio.inputs import SUFFIXES
@@ -15,6 +15,7 @@ from ser.data.annotations import plain_heading
 from ser.data.locating import Locator, refuse_wrong_root
 from ser.data.messages import setting, shortened
 from ser.data.patterns import Pattern
+from ser.data.sheets import Sheet, find_sheet
 from ser.data.table import (
     BLANKS,
     DEV_NAMES,
@@ -26,13 +27,11 @@ from ser.data.table import (
     make_table,
     plain_number,
 )
-from ser.data.workbook import OTHER_WORKBOOKS, WORKBOOKS, cell_text, read_sheets
+from ser.data.workbook import OTHER_WORKBOOKS, cell_text
 from ser.errors import UserError, unknown
 from ser.support.files import user_path
-from ser.support.spreadsheet import from_csv, read_text
 
 COLUMNS = TEXT_COLUMNS + SEGMENT_COLUMNS
-DELIMITERS = (",", ";", "\t", "|")
 OPTIONAL = ("gender", *SEGMENT_COLUMNS)
 # Ignoring such a column would train on whole files, or on the test speakers.
 NEAR_MISSES = {
@@ -40,13 +39,6 @@ NEAR_MISSES = {
     "start": r"(start|begin)[ _.-]?(time)?[ _.-]?\(?(s|sec|secs|seconds|ms)?\)?",
     "end": r"(end|stop)[ _.-]?(time)?[ _.-]?\(?(s|sec|secs|seconds|ms)?\)?",
 }
-
-
-class Sheet(NamedTuple):
-    name: str  # for messages
-    lines: list[list[str]]
-    top: int  # the header's index
-    delimiter: str = ""  # a workbook has none
 
 
 class Manifest(Source):
@@ -85,20 +77,26 @@ class Manifest(Source):
             raise UserError("data.columns cannot leave out path, nor label unless data.pattern gives it.")
 
     def clips_with(self, columns: Sequence[str]) -> Clips:
-        self._targets, self._needs_label = set(map(plain_heading, columns)), False
-        self.required -= {"label"} - self.renamed.keys()
-        return self.clips()
+        required = self.required - ({"label"} - self.renamed.keys())
+        return self._clips_if(required=required, _targets=set(map(plain_heading, columns)))
 
     def unlabelled(self) -> Clips:
         """Every row, to predict. The columns that only training reads are not looked into."""
-        unread = dict.fromkeys(set(TEXT_COLUMNS) - {"path"})
-        self.headings = {name: heading for name, heading in self.headings.items() if name not in unread}
-        self.required, self._in_names, self._pattern = self.required - unread.keys(), set(unread), None
-        self._needs_label = False
-        return self.clips()
+        unread = set(TEXT_COLUMNS) - {"path"}
+        headings = {name: heading for name, heading in self.headings.items() if name not in unread}
+        return self._clips_if(
+            headings=headings, required=self.required - unread, _in_names=unread, _pattern=None
+        )
+
+    def _clips_if(self, **changes: Any) -> Clips:
+        """As a copy with these `changes` reads them, which needs no labels."""
+        vars(changed := copy.copy(self)).update(changes, _needs_label=False)
+        clips = changed.clips()
+        self._listed = changed._listed
+        return clips
 
     def clips(self) -> Clips:
-        sheet = self._workbook_sheet() if self.path.suffix.lower() in WORKBOOKS else self._text_sheet()
+        sheet = find_sheet(self.path, {self.headings[name] for name in self.required})
         header = self._header(sheet.lines[sheet.top])
         unused = self._unused(header)
         notes = [
@@ -208,47 +206,6 @@ class Manifest(Source):
                 f"To use it, set {use}\nTo do without, set {ignore}"
             )
         return unused
-
-    def _text_sheet(self) -> Sheet:
-        text = read_text(self.path)
-        for delimiter in DELIMITERS:
-            try:
-                lines = from_csv(text, delimiter, skip_spaces=True)
-            except csv.Error:
-                continue
-            if (top := self._find_header(lines)) is not None:
-                return Sheet(str(self.path), lines, top, delimiter)
-        raise self._no_header('Save it as "CSV UTF-8", and give')
-
-    def _workbook_sheet(self) -> Sheet:
-        sheets = {
-            title: Sheet(f"{self.path}, sheet '{title}'", lines, top)
-            for title, lines in read_sheets(self.path).items()
-            if (top := self._find_header(lines)) is not None
-        }
-        if not sheets:
-            raise self._no_header("Hidden sheets are not read. Give")
-        filled = [title for title, sheet in sheets.items() if any(map(any, sheet.lines[sheet.top + 1 :]))]
-        if len(filled) > 1:
-            raise UserError(
-                f"{self.path} lists clips on several sheets: {shortened(filled)}. "
-                "Put them on one, or hide the others."
-            )
-        return sheets[(filled or list(sheets))[0]]
-
-    def _find_header(self, lines: list[list[str]]) -> int | None:
-        """The index of the first row that holds the required columns."""
-        required = {self.headings[name] for name in self.required}
-        return next(
-            (top for top, line in enumerate(lines) if required <= set(map(plain_heading, line))), None
-        )
-
-    def _no_header(self, advice: str) -> UserError:
-        required = " and ".join(sorted(self.headings[name] for name in self.required))
-        return UserError(
-            f"{self.path} has no row that names the columns {required}. "
-            f"{advice} other names as in 'data.columns={{path:file,label:emotion}}'."
-        )
 
     def _rows(self, sheet: Sheet, records: dict[int, dict[str, str]], named: bool) -> list[dict[str, Any]]:
         """Those without a label are not looked into, unless they are `named` for one."""

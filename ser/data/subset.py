@@ -1,10 +1,5 @@
 """From the clips that a source lists to those that a run uses: labelled, read, and in the wanted subset."""
 
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from decimal import Decimal
 from functools import partial
 from typing import Any, Literal
 
@@ -12,18 +7,15 @@ import numpy as np
 import pandas as pd
 
 from ser.data import annotations
-from ser.data.locating import composed
 from ser.data.measurement import Listener, measure
-from ser.data.messages import setting
-from ser.data.table import BLANKS, OTHER, VOTES, Clips, Source, counts, plain_number
+from ser.data.table import BLANKS, OTHER, VOTES, Clips, Source, counts
+from ser.data.twins import as_spelt, refuse_twin_labels, refuse_twin_names
 from ser.data.voices import may_need_voices
-from ser.errors import UserError, a_few, unknown
+from ser.errors import UserError, a_few
 from ser.parts.description import digest
 from ser.support.settings import Configured, Count, NonNegative, Positive, Seed, checked
 
 GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": "male"}
-# Narrower than a rating: only a spreadsheet's exponent makes a label a number, and 1e1 may be a code.
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]\d\d)?")
 
 
 class Subset(Configured):
@@ -81,7 +73,7 @@ class Subset(Configured):
         table, notes = self._annotated(listed, votes)
         known = [*table["label"].unique(), *votes]
         mapping = dict(
-            zip(_as_spelt("data.label_map", self.label_map, known), self.label_map.values(), strict=True)
+            zip(as_spelt("data.label_map", self.label_map, known), self.label_map.values(), strict=True)
         )
         is_labelled = table["label"] != ""
         labels = table["label"].map(lambda label: mapping.get(label, label) or "")
@@ -92,7 +84,7 @@ class Subset(Configured):
         table = table[(labels != "") | ~is_labelled]
         for name, wanted in (("data.emotions", self.emotions), ("data.sample", self.sample)):
             if wanted:
-                table = table[table["label"].isin(_as_spelt(name, wanted, table["label"]))]
+                table = table[table["label"].isin(as_spelt(name, wanted, table["label"]))]
         for column in ("speaker", "group"):
             table = table.assign(**{column: table[column].map(lambda n: "" if n.lower() in BLANKS else n)})
         if 0 < (alone := (table["group"] == "").sum()) < len(table):
@@ -101,12 +93,10 @@ class Subset(Configured):
             )
         if not self.ratings:
             notes += annotations.rating_hint(table["label"])
-            _refuse_twin_labels(table["label"].unique(), known, mapping)
+            refuse_twin_labels(table["label"].unique(), known, mapping)
         if votes:
             table = _with_votes_renamed(table, mapping, notes)
-        for column in ("speaker", "group", "fold"):
-            if twins := _twins(table[column].unique(), plain_number):
-                raise UserError(_alike(column, twins))
+        refuse_twin_names(table)
         return Clips(table, notes, listed.bad)
 
     def _annotated(self, listed: Clips, votes: dict[str, str]) -> tuple[pd.DataFrame, list[str]]:
@@ -164,7 +154,7 @@ class Subset(Configured):
         random = np.random.default_rng(self.sample_seed)
         chosen: list[int] = []
         wanted = list(
-            zip(_as_spelt("data.sample", self.sample, table["label"]), self.sample.values(), strict=True)
+            zip(as_spelt("data.sample", self.sample, table["label"]), self.sample.values(), strict=True)
         )
         for gender in ("female", "male") if self.sample_per_gender else (None,):
             pool = table[table["gender"] == gender] if gender else table
@@ -177,17 +167,6 @@ class Subset(Configured):
                     )
                 chosen.extend(random.choice(rows, count, replace=False))
         return table.loc[sorted(chosen)].assign(drawn_from=digest(sorted(table["content"] + table["label"])))
-
-
-def _as_spelt(where: str, labels: Iterable[str], known: Iterable[str]) -> list[str]:
-    """Typed labels as the data have them, in whichever normal form."""
-    present = set(known) - {""}
-    spellings = {composed(label): label for label in present}
-    found = [name if name in present else spellings.get(composed(name), name) for name in labels]
-    for label in found:
-        if label not in present:
-            raise UserError(f"{where}: {unknown('label', label, present)}")
-    return found
 
 
 def _with_votes_renamed(
@@ -209,37 +188,3 @@ def _with_votes_renamed(
         notes.append(f"No clip has the label {a_few(unused)}, so such votes do not count.")
     table = table.drop(columns=[name for name, label in names.items() if not label])
     return table.rename(columns={name: VOTES + label for name, label in names.items() if label})
-
-
-def _twins(names: Iterable[str], as_number: Callable[[str], Hashable]) -> dict[str, str]:
-    """Each later spelling of a name, and its first. They would split a class, or let a speaker leak."""
-    spellings = defaultdict(list)
-    for name in names:
-        spaced = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-        # Pasted text brings unseen marks, such as those of its direction, and phones add a full stop.
-        seen = "".join(letter for letter in spaced if unicodedata.category(letter) not in ("Cc", "Cf"))
-        spellings[as_number(seen.strip().removesuffix(".") or name)].append(name)
-    return {other: first for first, *others in spellings.values() for other in others}
-
-
-def _alike(column: str, twins: dict[str, str]) -> str:
-    other, first = next(iter(twins.items()))
-    return (
-        f"The {column}s '{first}' and '{other}' differ only in letter case or spelling. "
-        "Give them one name or clearly different ones."
-    )
-
-
-def _label_value(label: str) -> Decimal | str:
-    """For labels alone: the speakers 1.1 and 1.10 are two people."""
-    label = label.replace("−", "-")
-    return Decimal(label.replace(",", ".")) if NUMBER.fullmatch(label) else label
-
-
-def _refuse_twin_labels(labels: Iterable[str], listed: Iterable[str], mapping: dict[str, str | None]) -> None:
-    """`labels` are what `mapping` has made of the `listed` ones."""
-    if twins := _twins(labels, _label_value):
-        merged = {old: twins[new] for old in listed if (new := mapping.get(old, old)) in twins}
-        raise UserError(
-            f"{_alike('label', twins)}\nTo merge them, set {setting('data.label_map', mapping | merged)}"
-        )

@@ -13,7 +13,7 @@ from ser.audio.listening import BANDS, band_of
 from ser.audio.recording import Recording
 from ser.data.extraction import read_wave
 from ser.data.table import recordings
-from ser.errors import UserError
+from ser.errors import UserError, in_one_line
 from ser.experiment.job import Job
 from ser.experiment.provenance import describe_data
 from ser.inference import modelfile
@@ -105,7 +105,7 @@ def _try_loading(pipeline: Pipeline, content: bytes, wave: torch.Tensor, job: Jo
         agree = torch.allclose(scores_of(loaded), expected, atol=1e-3)
         fault = None if agree else "it gives other scores"
     except Exception as error:  # a user's class may raise anything
-        fault = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        fault = in_one_line(error, 300)
     if fault:
         raise Unloadable(
             f"The model is not saved, since it fails once loaded ({fault}). A part must store all that `fit` "

@@ -10,7 +10,7 @@ from typing import Protocol, cast, runtime_checkable
 import torch
 from torch import Tensor
 
-from ser.errors import UserError
+from ser.errors import UserError, in_one_line
 from ser.frames import length_mask
 from ser.support.progress import say
 from ser.support.threads import side_by_side
@@ -147,7 +147,7 @@ def _kernel_fault(paths: GPUPaths, device: torch.device) -> str | None:
     try:
         error = (torch.cat(in_groups(paths.fused_on_gpu, waves, counts, GPU_SAMPLES)) - expected).abs().max()
     except Exception as failure:  # Triton needs a C compiler and a recent GPU, and raises what it meets
-        return f"it failed ({type(failure).__name__}: {str(failure).partition(chr(10))[0][:120]})"
+        return f"it failed ({in_one_line(failure)})"
     return None if error <= TRIAL_TOLERANCE * expected.abs().max() else "it does not match the torch module"
 
 

@@ -13,12 +13,13 @@ import pandas as pd
 import pytest
 import soundfile
 import torch
-from support import ROOT, as_table, encode, probabilities, ser_command
+from support import ROOT, as_table, encode, probabilities, ser_command, write_manifest
 
 import ser
 from ser.audio.live import LiveStream
 from ser.audio.recording import Recording
 from ser.audio.utterances import find_utterances
+from ser.data import Manifest
 from ser.data.demo import MANNERS, voice
 from ser.inference.answers import Division
 
@@ -139,6 +140,12 @@ def test_a_manifest_needs_no_labels_and_keeps_its_order(trained, model, segments
     assert "does not exist" in table["error"][1] and "no audio from 20 s" in table["error"][3]
     pd.testing.assert_series_equal(model.predict(segments)["end"], table["end"])
     assert list(model.embed(segments).columns[:4]) == ["path", "channel", "start", "end"]
+
+
+def test_predicting_a_manifest_leaves_it_fit_for_training(model, voices, tmp_path):
+    manifest = Manifest(str(write_manifest(tmp_path / "clips.csv", voices[:2])))
+    model.predict(manifest)
+    assert list(manifest.clips().table["label"]) == list(voices["label"][:2])
 
 
 def test_utterances_of_a_segment_have_the_files_times(trained, model, segments):

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime
 
-from ser.errors import UserError
+from ser.errors import UserError, in_one_line
 from ser.inference.export.pipeline import PRODUCER, converted, name_of, unknown_parts
 from ser.inference.export.trials import trial_waves
 from ser.support.files import refuse_anothers, writing_whole
@@ -50,7 +50,7 @@ def _difference(model: "Model", path: Path) -> float:
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         theirs = np.concatenate([session.run(None, {"wave": wave[None]})[0] for wave in waves])
     except Exception as error:  # its errors share no base
-        cause, head = " ".join(str(error).split())[:200], name_of(model.pipeline.head)
+        cause, head = in_one_line(error), name_of(model.pipeline.head)
         raise UserError(f"The part {head}, or one before it, cannot be exported ({cause}).") from None
     ours = np.array([model.hear("", wave).values for wave in waves])
     if model.ratings:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ser import SAMPLE_RATE, __version__
-from ser.errors import UserError
+from ser.errors import UserError, in_one_line
 from ser.features.speech import Trimmed
 from ser.inference.export.features import EXPORTED, SAMPLES, Features
 from ser.inference.export.graph import Graph
@@ -59,7 +59,7 @@ def converted(model: "Model") -> ir.Model:
     try:
         result = graph.add(outputs, *wires, uses=rest)
     except Exception as error:  # the exporter raises whatever it meets, and a user's part may too
-        cause = " ".join(str(error).split())[:200]
+        cause = in_one_line(error)
         raise UserError(f"The part {name_of(_culprit(error, rest))} cannot be exported ({cause}).") from None
     whole = graph.model("ratings" if model.ratings else "probabilities", result)
     whole.producer_name, whole.producer_version = PRODUCER, __version__
