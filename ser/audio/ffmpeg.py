@@ -1,5 +1,6 @@
 """The sound of any audio or video file, through PyAV."""
 
+import warnings
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -55,11 +56,14 @@ def with_ffmpeg(path: Path, start: float, found: Framing, form: Form | None) -> 
 
 def from_stream(stream: LiveStream) -> Iterator[Block]:
     """Each block as soon as it has come. A WAV's header cannot know its length."""
+    warnings.filterwarnings("ignore", "The demuxer did not use")  # some options are for WAV alone
+    block = None
     try:
-        yield from uniform(_blocks(stream, Framing(overruns=True), 0, None), None, least=1)
-    except BadAudio:
-        raise
-    except (av.FFmpegError, ValueError):
+        for block in uniform(_blocks(stream, Framing(overruns=True), 0, None), None, least=1):
+            yield block
+    except (av.FFmpegError, ValueError) as error:
+        if isinstance(error, BadAudio) and (block or str(error) != DAMAGED):
+            raise
         raise BadAudio("cannot be decoded as a stream. Send WAV, as from: ffmpeg -i INPUT -f wav -") from None
 
 

@@ -31,6 +31,8 @@ LITTER = ("__MACOSX", "$RECYCLE.BIN", "@eaDir", "lost+found", "System Volume Inf
 
 def as_many(inputs: Any) -> Iterable[Any]:
     """One input as a list of one."""
+    if hasattr(inputs, "columns"):
+        raise UserError("Give a table's column of paths, or save the table as a manifest and give its path.")
     is_one = isinstance(inputs, str | os.PathLike) or _is_pair(inputs) or _is_encoded(inputs)
     return [inputs] if is_one or not isinstance(inputs, Iterable) else inputs
 
@@ -50,6 +52,10 @@ def _spooled(item: Any, number: int, channel: int | None) -> tuple[str, Recordin
     is_file, title = hasattr(item, "read"), getattr(item, "name", None)
     if isinstance(item, io.TextIOBase):
         raise UserError(f"Input {number} is open as text. Open it with 'rb'.")
+    if getattr(item, "closed", False):
+        raise UserError(f"Input {number} is a closed file.")
+    if is_file and getattr(item, "seekable", bool)():  # as after writing it, it may stand at its end
+        item.seek(0)
     name = title if isinstance(title, str) else f"<{'file' if is_file else 'bytes'} {number}>"
     suffix = suffix if (suffix := Path(name).suffix.lower()) in SUFFIXES else ""
     with tempfile.NamedTemporaryFile(suffix=suffix, delete=False) as file:

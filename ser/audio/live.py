@@ -12,22 +12,27 @@ class LiveStream:
 
     def __init__(self, descriptor: int, name: str = "<stdin>") -> None:
         self.title, self.rest = name, b""
-        self.chunks: queue.Queue[bytes] = queue.Queue(MOST_CHUNKS)
+        self.chunks, self.room = queue.SimpleQueue[bytes](), threading.Semaphore(MOST_CHUNKS)
         threading.Thread(target=self._drain, args=[descriptor], daemon=True).start()
         self.has_ended = False
 
     def _drain(self, descriptor: int) -> None:
         try:
-            while chunk := os.read(descriptor, CHUNK_BYTES):
+            while self.room.acquire() and (chunk := os.read(descriptor, CHUNK_BYTES)):
                 self.chunks.put(chunk)
         finally:
-            self.chunks.put(b"")
+            self.end()
+
+    def end(self) -> None:
+        """After what has come so far. A signal's handler may call it."""
+        self.chunks.put(b"")
 
     def peek(self, count: int) -> bytes:
         """The next `count` bytes, which stay to be read, or fewer at the end."""
         while len(self.rest) < count and not self.has_ended:
             self.rest += (chunk := self.chunks.get())
             self.has_ended = not chunk
+            self.room.release()
         return self.rest[:count]
 
     def read(self, most: int, unit: int = 1) -> bytes:

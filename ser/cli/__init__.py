@@ -120,7 +120,10 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         if model := next(filter(_is_model, later), None):
             rest = [word for word in argv[1:] if word != model and arguments.command != "info"]
             raise UserError(f"The model comes first: {shlex.join(['ser', argv[0], model, *rest])}")
-    arguments = parser.parse_args(argv) if others else arguments
+    if arguments.module == "predict" and not any(word.startswith("-") for word in others):
+        arguments.audio += others  # files after an option
+    elif others:
+        parser.parse_args(argv)  # which refuses them
     if arguments.module == "predict":
         arguments.stream = _live_input(arguments)
     return arguments
@@ -149,6 +152,7 @@ def spare_the_collector() -> None:
 
 def command(argv: Sequence[str] | None = None) -> int:
     """`main`, for a process that does nothing else."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # on a busy machine, spinning threads starve the rest
     return run_and_leave(partial(main, argv))
 
 

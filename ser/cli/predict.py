@@ -2,28 +2,27 @@
 
 import os
 import re
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from ser import SAMPLE_RATE
+from ser.audio.live import LiveStream
 from ser.audio.recording import Recording
+from ser.cli.output import refuse_replacing, writing
 from ser.errors import UserError, unknown
 from ser.inference import vectors
 from ser.inference.answers import NO_SPEECH, Answer, Division, with_band_warning
 from ser.inference.model import Model
 from ser.inference.segments import is_manifest, with_segments
-from ser.support.files import refuse_anothers, writing_whole
 from ser.support.spreadsheet import to_csv
 
 LABELLED = rb"\Apath,(?:channel,)?(?:start,end,)?prediction,\"?p_[^\n]*,error\n"
 MANIFEST_SETTINGS = ("data.columns", "data.root")
-ANOTHER_NAME = "Choose another name with -o."
 
 
 def predict(arguments: Namespace) -> int:
@@ -32,13 +31,11 @@ def predict(arguments: Namespace) -> int:
     inputs, division = _inputs(arguments)
     model, faults = _model(arguments).among(arguments.labels), set[str]()
     header = model.columns(division.places)
-    if output is not None:
-        refuse_anothers(output, LABELLED + rb"|\A" + re.escape(_row(header)), ANOTHER_NAME)
-    answers = model.answers(inputs, division)
-    with _writing(output, in_place=arguments.stream is not None) as file:
+    refuse_replacing(arguments, LABELLED + rb"|\A" + re.escape(_row(header)))
+    with writing(arguments, _complaining(model.answers(inputs, division), faults)) as (file, answers):
         file.write(_row(header))
         file.flush()
-        for answer in _complaining(answers, faults):
+        for answer in answers:
             file.write(_row(model.cells(answer, division.places)))
             file.flush()
     return _status(faults, model, division)
@@ -48,12 +45,11 @@ def embed(arguments: Namespace) -> int:
     suffix = ".csv" if (output := arguments.output) is None else output.suffix.lower()
     if suffix not in vectors.SIGNATURES:
         raise UserError(f"Cannot write vectors to {output}. End its name with .parquet or .csv.")
-    if output is not None:
-        refuse_anothers(output, vectors.SIGNATURES[suffix], ANOTHER_NAME)
+    refuse_replacing(arguments, vectors.SIGNATURES[suffix])
     inputs, division = _inputs(arguments)
     model, faults = _model(arguments), set[str]()
-    answers = _complaining(model.answers(inputs, division, model.vector), faults)
-    with _writing(output, in_place=arguments.stream is not None) as file:
+    heard = _complaining(model.answers(inputs, division, model.vector), faults)
+    with writing(arguments, heard) as (file, answers):
         (vectors.write_csv if suffix == ".csv" else vectors.write_parquet)(
             file, model, division.places, answers
         )
@@ -64,7 +60,17 @@ def _model(arguments: Namespace) -> Model:
     model = Model(arguments.model, arguments.allow, arguments.device)
     if arguments.stream is not None:  # or the first utterance would wait for the encoder and the kernels
         model.hear("", np.zeros(SAMPLE_RATE // 2, np.float32))
+        _end_at_interrupt(arguments.stream)
     return model
+
+
+def _end_at_interrupt(stream: LiveStream) -> None:
+    def end(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        os.write(2, b"Finishing the sound that has arrived. Ctrl-C again stops at once.\n")
+        stream.end()
+
+    signal.signal(signal.SIGINT, end)
 
 
 def _inputs(arguments: Namespace) -> tuple[Iterable[Any], Division]:
@@ -93,25 +99,19 @@ def _manifest(path: str, settings: list[str]) -> object:
     return data_parts(compose(["data=manifest", f"data.path={path}", *settings])["data"])[0]
 
 
-@contextmanager
-def _writing(output: Path | None, in_place: bool) -> Iterator[BinaryIO]:
-    """A live stream's rows are written `in_place`, since Ctrl-C is how it ends."""
-    if output is None:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    with nullcontext(output) if in_place else writing_whole(output) as path, path.open("wb") as file:
-        yield file
-    print(output)
-
-
 def _complaining(answers: Iterable[Answer], faults: set[str]) -> Iterator[Answer]:
     """The same answers. Their errors are printed, and their kinds go into `faults`."""
     for answer in with_band_warning(answers, _complain):
         yield answer
         if answer.error:
             faults.add(NO_SPEECH if answer.error.endswith(NO_SPEECH) else "other")
-            _complain(f"error: {answer.error}")
+            _complain(f"error: {answer.error}{_place(answer)}")
+
+
+def _place(answer: Answer) -> str:
+    places = {name: getattr(answer, name) for name in ("channel", "start", "end")}
+    known = ", ".join(f"{name} {value:g}" for name, value in places.items() if value is not None)
+    return known and f" ({known})"
 
 
 def _status(faults: set[str], model: Model, division: Division) -> int:

@@ -34,7 +34,8 @@ def _in_text(path: Path, required: set[str]) -> Sheet:
             continue
         if (top := _header_row(lines, required)) is not None:
             return Sheet(str(path), lines, top, delimiter)
-    raise _no_header(path, required, 'Save it as "CSV UTF-8", and give')
+    first_line = text.strip().partition("\n")[0].strip()
+    raise _no_header(path, required, f"It begins {first_line[:80]!r}. Give")
 
 
 def _in_workbook(path: Path, required: set[str]) -> Sheet:
@@ -58,7 +59,8 @@ def _header_row(lines: list[list[str]], required: set[str]) -> int | None:
 
 
 def _no_header(path: Path, required: set[str], advice: str) -> UserError:
+    example = "path:File" + ",label:Emotion" * (len(required) > 1)
     return UserError(
         f"{path} has no row that names the columns {' and '.join(sorted(required))}. "
-        f"{advice} other names as in 'data.columns={{path:file,label:emotion}}'."
+        f"{advice} other names as in 'data.columns={{{example}}}'."
     )

@@ -5,6 +5,7 @@ torch is imported late, since `read_info` does not need it.
 
 import hashlib
 import json
+import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -86,6 +87,11 @@ def read_info(path: Path) -> dict[str, Any]:
 
 def _open(path: Path) -> tuple[dict[str, Any], bytes]:
     """The header and the bytes of a file that is whole."""
+    if os.path.isdir(path):  # noqa: PTH112
+        raise UserError(
+            f"The folder {path} holds no model. If its training was stopped, run that again to finish it. "
+            f"Otherwise name a finished run's folder, or {' or '.join(READY)}."
+        )
     if not path.is_file():
         raise UserError(
             f"There is no model file {path}. Name a finished run's folder, its model.safetensors, "

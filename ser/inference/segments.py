@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from ser.audio.channels import channel_number
 from ser.audio.inputs import as_many
+from ser.errors import UserError
 from ser.inference.answers import Division
 from ser.support.spreadsheet import MANIFESTS
 
@@ -15,7 +17,9 @@ def with_segments(inputs: Any, division: Division) -> tuple[Iterable[Any], Divis
     if isinstance(inputs := as_many(inputs), Iterator):  # its arrays must not all be held at once
         return inputs, division
     listed = [(each, is_manifest(each)) for each in inputs]
-    items = [item for each, is_list in listed for item in (_rows(each) if is_list else [each])]
+    items = [
+        item for each, is_list in listed for item in (_rows(each, division.channel) if is_list else [each])
+    ]
     return items, replace(division, segments=any(is_list for _, is_list in listed))
 
 
@@ -25,8 +29,15 @@ def is_manifest(item: Any) -> bool:
     return hasattr(item, "unlabelled")  # a `Manifest`, whose module would import pandas
 
 
-def _rows(item: Any) -> Iterable[Any]:
+def _rows(item: Any, channel: int | str | None) -> Iterable[Any]:
     from ser.data.manifest import Manifest
     from ser.data.table import recordings
 
-    return recordings((item if isinstance(item, Manifest) else Manifest(os.fspath(item))).unlabelled().table)
+    manifest = item if isinstance(item, Manifest) else Manifest(os.fspath(item))
+    rows = recordings(manifest.unlabelled().table)
+    if channel is not None and {each.channel for each in rows} - {None, channel_number(channel)}:
+        raise UserError(
+            f"{manifest.path} names other channels than {channel}. "
+            "Ask for no channel, or ignore that column with 'data.columns={channel:null}'"
+        )
+    return rows

@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -73,8 +74,18 @@ def test_a_generator_of_arrays_is_not_held_whole(model):
     assert len(model.predict(arrays())) == len(made)
 
 
-def test_a_file_open_as_text_is_refused(model, voices):
+def test_a_file_object_is_read_from_its_start(model):
+    (file := io.BytesIO()).write(content := as_wav(call(0.2, seconds=2)))
+    assert (probabilities(model.predict(file)) == probabilities(model.predict(content))).all()
+
+
+def test_a_table_a_closed_file_and_one_open_as_text_are_refused(model, voices):
+    with pytest.raises(ser.UserError, match="column of paths"):
+        model.predict(voices)
     with open(voices["path"][0]) as file, pytest.raises(ser.UserError, match="'rb'"):  # noqa: PTH123
+        model.predict(file)
+    (file := io.BytesIO()).close()
+    with pytest.raises(ser.UserError, match="closed"):
         model.predict(file)
 
 
@@ -119,8 +130,30 @@ def test_standard_input_is_a_clip_or_a_stream(trained, model, tmp_path):
     assert piped(unknown_length, "--utterances", "-o", tmp_path / "rows.csv").returncode == 0
     rows = as_table((tmp_path / "rows.csv").read_text())
     assert list(rows["start"]) == list(model.predict(content, utterances=True)["start"])
-    refused = piped(b"no sound " * 999, "--utterances")
-    assert refused.returncode == 1 and b"-f wav -" in refused.stderr
+    assert b"replaces no file" in piped(content, "--utterances", "-o", tmp_path / "rows.csv").stderr
+    refused = piped(b"no sound " * 999, "--utterances", "-o", tmp_path / "none.csv")
+    assert refused.returncode == 1 and b"-f wav -" in refused.stderr and not (tmp_path / "none.csv").exists()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_stream_needs_a_format_without_seeking(model, tmp_path):
+    def answers(name, codec):
+        with encode(tmp_path / name, call(0.3, 3.3, 6.3, seconds=30), RATE, codec).open("rb") as file:
+            return list(model.answers(Recording(LiveStream(file.fileno())), Division(utterances=True)))
+
+    assert [each.error for each in answers("a.flac", "flac")] == [None] * 3
+    assert "Send WAV" in answers("a.m4a", "aac")[0].error
+
+
+def test_an_interrupt_ends_a_stream_after_the_sound_that_has_come(trained):
+    command = [sys.executable, "-m", "ser", "predict", trained, "-", "--utterances"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT) as process:
+        process.stdin.write(as_wav(call(0.3, 3.3, 7.4)))  # the last has no pause after it
+        process.stdin.flush()
+        header = process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(PATIENCE) == 0
+        assert len(as_table((header + process.stdout.read()).decode())) == 3
 
 
 @pytest.fixture
@@ -138,6 +171,8 @@ def test_a_manifest_needs_no_labels_and_keeps_its_order(trained, model, segments
     np.testing.assert_allclose(probabilities(table)[[0, 2]], probabilities(cut), atol=1e-6)
     assert outcome.status == 1 and list(table["channel"]) == ["1", "", "0", "0"]
     assert "does not exist" in table["error"][1] and "no audio from 20 s" in table["error"][3]
+    assert "(channel 0, start 20, end 21)" in outcome.err
+    ser_command("predict", trained, segments, "--channel", "right").refused("other channels", "channel:null")
     pd.testing.assert_series_equal(model.predict(segments)["end"], table["end"])
     assert list(model.embed(segments).columns[:4]) == ["path", "channel", "start", "end"]
 
@@ -150,7 +185,7 @@ def test_predicting_a_manifest_leaves_it_fit_for_training(model, voices, tmp_pat
 
 def test_utterances_of_a_segment_have_the_files_times(trained, model, segments):
     segments.write_text("File,start,channel\ncall.wav,3.2,1\n")
-    ser_command("predict", trained, segments).refused("data.columns=")
+    ser_command("predict", trained, segments).refused("File,start,channel", "data.columns={path:File}")
     table = ser_command("predict", trained, segments, "data.columns={path:File}", "--utterances").table()
     whole = model.predict(segments.with_name("call.wav"), utterances=True)
     assert list(table["channel"]) == ["1"]
@@ -163,8 +198,13 @@ def test_predictions_replace_only_predictions(trained, voices, tmp_path):
     for options in ([], ["--timeline"], []):
         assert ser_command("predict", trained, clip, "-o", output, *options).succeeded().out == f"{output}\n"
     assert output.read_text() == ser_command("predict", trained / "model.safetensors", clip).out
+    earlier = output.read_text()
+    ser_command("predict", trained, "typo.wav", "-o", output).refused("does not exist", "is not written")
+    assert output.read_text() == earlier
+    ser_command("predict", trained, "typo.wav", "-o", output, clip)
+    assert list(as_table(output.read_text())["path"]) == ["typo.wav", clip]
     output.write_text(mine := "path,label\na.wav,calm\n")
     ser_command("predict", trained, clip, "-o", output).refused("did not write it")
     assert output.read_text() == mine
     ser_command("predict", trained, clip, "-o", clip).refused(".csv")
-    ser_command("predict", tmp_path, clip).refused("finished run's folder", "ready")
+    ser_command("predict", tmp_path, clip).refused("run that again", "finished run's folder", "ready")
