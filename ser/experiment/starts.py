@@ -48,7 +48,7 @@ def check_clips(starts: Sequence[Start], table: pd.DataFrame, split: Split) -> l
         if seen.any():
             raise UserError(
                 f"{name} learned from {seen.sum()} of the test clips, or from copies of them "
-                f"({a_few(sorted(tested['path'][seen]), 3)}). Leave them out. Or: {INSTEAD}"
+                f"({a_few(sorted(tested['path'][seen]), 3)}). {INSTEAD} Or leave them out."
             )
         matches = matching(labels := sorted(set(table["label"])), info["labels"])
         known = [label if label == own else f"{label} (as {own})" for label, own in matches.items()]
