@@ -183,6 +183,20 @@ assert sys.modules["ser.kernels.vectors"].LANES == 8
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
+def test_the_loop_for_wide_vectors_equals_the_module_on_any_processor(tmp_path):
+    script = """
+import torch
+from ser.kernels import vectors
+vectors.LANES = 16  # LLVM divides them where it must
+from ser.features import AuditorySpectrogram
+wave, module = torch.randn(1, 2000, generator=torch.Generator().manual_seed(0)), AuditorySpectrogram()
+torch.testing.assert_close(module(wave), module(wave.double()).float(), rtol=1e-3, atol=1e-5)
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True
+    )
+
+
 @pytest.mark.parametrize("front_end", FRONT_ENDS)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 0), (torch.float64, 1e-10)])
 def test_clip_does_not_depend_on_its_batch_or_padding(front_end, dtype, tolerance):
