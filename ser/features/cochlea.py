@@ -95,13 +95,19 @@ class LeakyIntegration(nn.Module):
         self.tau, self.pole = tau, math.exp(-1 / (tau * SAMPLE_RATE))
 
     def forward(self, activity: Tensor) -> Tensor:
-        # A frame's mean is what its own samples add, plus what is left of the level before it.
-        decay = self.pole ** torch.arange(HOP, 0, -1, dtype=torch.float64, device=activity.device)
-        weights = torch.stack([(1 - decay) / HOP, (1 - self.pole) * decay / self.pole], dim=1)
-        sums = whole_blocks(activity.transpose(0, 1), HOP) @ weights.to(activity.dtype)
-        own, added = sums.transpose(0, 1).unbind(3)
-        level = smooth(added, self.pole**HOP, gain=1 / (1 - self.pole**HOP))
-        return own + decay.mean().to(activity.dtype) * pad(level, (1, -1))
+        frames = whole_blocks(activity.transpose(0, 1), HOP)
+        own, added = (each.transpose(0, 1) for each in self.by_frame(frames))
+        return own + pad(smooth(added, *self.across_frames()), (1, -1))
+
+    def by_frame(self, frames: Tensor) -> tuple[Tensor, ...]:
+        """(..., frames, HOP) -> what each frame's samples add to its own mean, and to the next frame's."""
+        decay = self.pole ** torch.arange(HOP, 0, -1, dtype=torch.float64, device=frames.device)
+        weights = torch.stack([(1 - decay) / HOP, (1 - self.pole) * decay / self.pole * decay.mean()], dim=1)
+        return (frames @ weights.to(frames.dtype)).unbind(-1)
+
+    def across_frames(self) -> tuple[float, float]:
+        """The pole and gain by which later frames keep what one adds."""
+        return self.pole**HOP, 1 / (1 - self.pole**HOP)
 
 
 class AuditorySpectrogram(Part):

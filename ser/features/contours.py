@@ -104,15 +104,20 @@ class Contours(Feature, kind="contours"):
         _, own_steps = changes(tracks, own, 1)
         slopes, sloped = changes(tracks, own, SLOPE_FRAMES)
         rhythm, beats = self.rhythm(tracks, own)
+        # Steps are compressed, so that an octave error or a plosive does not outweigh the rest.
+        signed, sizes = steps.asinh(), (steps.abs() + LEAST_STEP).log()
+        of_voiced, of_all, of_voiced_steps, of_all_steps, of_sizes = distribution(
+            torch.cat([tracks, tracks, signed, signed, sizes]),
+            torch.cat([voiced, own, voiced_steps, own_steps, voiced_steps]),
+        ).chunk(5)
         blocks = [
-            distribution(tracks, voiced),
-            distribution(tracks[..., 1:], own),
+            of_voiced,
+            of_all[..., 1:],
             # Less their means, the quantiles of pitch and level no longer tell who is speaking.
-            time_course.quantiles(time_course.centre(tracks[..., :2], voiced), voiced, SHARES),
-            # Compressed, so that an octave error or a plosive does not outweigh the rest.
-            distribution(steps.asinh(), voiced_steps),
-            distribution(steps[..., 1:].asinh(), own_steps),
-            distribution((steps.abs() + LEAST_STEP).log(), voiced_steps),
+            of_voiced[:, 2:, :2] - of_voiced[:, :1, :2],
+            of_voiced_steps,
+            of_all_steps[..., 1:],
+            of_sizes,
             (time_course.mean(rhythm.square().sum(dim=2).flatten(2), beats) + LEAST_STEP**2).log(),
             time_course.trends(tracks, own, self.trends),
             correlations(torch.cat([tracks, slopes], dim=2), sloped),

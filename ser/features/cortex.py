@@ -47,7 +47,7 @@ class RippleFilters(nn.Module):
         heights = torch.linspace(0, octaves, channels, dtype=torch.float64)
         offsets = heights - torch.linspace(0, octaves, bands * PLACES_IN_BAND, dtype=torch.float64)[:, None]
         wavelets = time_course.gabor(heights.new_tensor(scales)[:, None, None] * offsets).flatten(0, 1)
-        self.register_buffer("weights", torch.cat([wavelets.real, wavelets.imag]).T.float(), persistent=False)
+        self.register_buffer("weights", time_course.real_taps(wavelets).T, persistent=False)
         pooling = adaptive_avg_pool1d(torch.eye(channels), bands * PLACES_IN_BAND)
         self.register_buffer("pooling", pooling, persistent=False)
 

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import wrap_torch_function
 
 from ser import SAMPLE_RATE
 from ser.errors import UserError
@@ -29,6 +30,7 @@ VOICING_CHANGE_COST = 0.14
 COST_STEP_MS = 10
 
 
+@wrap_torch_function(lambda frames, lags: (frames,))  # so that an export can stand in for it
 def autocorrelation(frames: Tensor, lags: int) -> Tensor:
     """(..., size) -> (..., lags + 1): the sums of x[t] · x[t + lag], from lag 0."""
     size = 32 * math.ceil((frames.shape[-1] + lags) / 32)  # nothing wraps round, and the FFT is a quick one
@@ -127,16 +129,18 @@ class PitchTracker(nn.Module):
 
         Viterbi's recursion runs from both sides for all frames at once, one frame further each round.
         """
-        strengths, octaves = strengths.T.contiguous(), pitches.T.contiguous().clamp_min(1).log2()
-        costs = OCTAVE_JUMP_COST * (octaves[:, None, :-1] - octaves[None, :, 1:]).abs()  # (from, to, step)
-        costs[0, 1:] = costs[1:, 0] = VOICING_CHANGE_COST
-        costs *= self.step_weight
-        same_clip = torch.ones_like(strengths[0]).index_fill_(0, starts, 0)[1:]
-        past, future = torch.zeros_like(strengths), torch.zeros_like(strengths)
-        for _ in range(self.context if torch.compiler.is_exporting() else min(self.context, len(same_clip))):
-            past[:, 1:] = ((past + strengths)[:, None, :-1] - costs).amax(dim=0) * same_clip
-            future[:, :-1] = ((future + strengths)[None, :, 1:] - costs).amax(dim=1) * same_clip
-        return (past + strengths + future).max(dim=0).indices
+        strengths, octaves = strengths.T, pitches.T.contiguous().clamp_min(1).log2()
+        is_voiced = torch.arange(len(octaves), device=octaves.device) > 0
+        jumps = OCTAVE_JUMP_COST * (octaves[:, None, :-1] - octaves[None, :, 1:]).abs()  # (from, to, step)
+        costs = jumps.where((is_voiced[:, None] == is_voiced)[..., None], VOICING_CHANGE_COST)
+        same_clip = torch.ones_like(strengths[0]).index_fill_(0, starts, 0)[None, 1:]
+        # The future is the past of the reversed track.
+        costs = torch.stack([costs, costs.transpose(0, 1).flip(2)]) * self.step_weight
+        both, joined = (torch.stack([each, each.flip(1)]) for each in (strengths, same_clip))
+        best = torch.zeros_like(both)
+        for _ in range(self.context if torch.compiler.is_exporting() else min(self.context, costs.shape[3])):
+            best = functional.pad(((best + both)[:, :, None, :-1] - costs).amax(dim=1) * joined, (1, 0))
+        return (best[0] + strengths + best[1].flip(1)).max(dim=0).indices
 
 
 def voiced_frames(pitch: Frames) -> Frames:

@@ -13,17 +13,22 @@ from torch.nn.functional import pad
 
 from ser.errors import UserError
 from ser.features.modulation import PERIODS, SUPPORT, gabor
+from ser.features.recursion import rounded
 
 FRAME_RATE = 100
 STRIDE = 2  # the magnitude of a wavelet's output changes more slowly than its input
 SLOWEST, FASTEST = 0.5, 35.0  # Hz; the fastest wavelet's upper half-power point stays below Nyquist
-NEGLIGIBLE = 1e-15  # smaller taps would end as denormals in float32, which many processors multiply slowly
+
+
+def real_taps(wavelets: Tensor) -> Tensor:
+    """Complex (wavelets, taps) -> float32 (2 · wavelets, taps): the real parts, then the imaginary."""
+    return rounded(torch.cat([wavelets.real, wavelets.imag]), torch.float32)
 
 
 class RateFilters(nn.Module):
     """Gabor wavelets along time, at `rates` in Hz."""
 
-    taps: Tensor  # (2 · rates, taps): the real parts, then the imaginary
+    taps: Tensor  # (2 · rates, taps)
 
     def __init__(self, rates: Sequence[float]) -> None:
         super().__init__()
@@ -34,7 +39,7 @@ class RateFilters(nn.Module):
         self.reach = math.ceil(SUPPORT * PERIODS * FRAME_RATE / min(rates))
         seconds = torch.arange(-self.reach, self.reach + 1, dtype=torch.float64) / FRAME_RATE
         wavelets = gabor(seconds.new_tensor(rates)[:, None] * seconds)
-        self.register_buffer("taps", torch.cat([wavelets.real, wavelets.imag]).float(), persistent=False)
+        self.register_buffer("taps", real_taps(wavelets), persistent=False)
 
     def forward(self, values: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
         """Each clip's `own` frames, less their mean, filtered at every second frame.
@@ -77,14 +82,12 @@ def quantiles(values: Tensor, chosen: Tensor, shares: Sequence[float]) -> Tensor
 def bridge(values: Tensor, chosen: Tensor) -> Tensor:
     """The other frames filled in: by a line between chosen neighbours, or level beyond the outermost."""
     frames = torch.arange(chosen.shape[1], device=chosen.device)
-    count = frames[-1] + 1
-    before = frames.where(chosen, -1).cummax(dim=1).values
-    after = frames.where(chosen, count).flip(1).cummin(dim=1).values.flip(1)
-    before, after = before.where(before >= 0, after), after.where(after < count, before)
+    places, so_far = frames.where(chosen, frames[-1]).sort(dim=1).values, chosen.cumsum(dim=1)
+    before, after = (
+        places.gather(1, rank.minimum(so_far[:, -1:] - 1).clamp_min(0))
+        for rank in (so_far - 1, so_far - chosen.long())
+    )
     share = (frames - before).to(values) / (after - before).clamp_min(1)
     known = values.where(chosen[..., None], 0)
-    start, end = (
-        known.gather(1, place.clamp_min(0).minimum(count - 1)[..., None].expand_as(known))
-        for place in (before, after)
-    )
+    start, end = (known.gather(1, place[..., None].expand_as(known)) for place in (before, after))
     return start + share[..., None] * (end - start)

@@ -92,8 +92,9 @@ class Discriminant(Head, kind="discriminant"):
 
         trials = []
         for train, held in folds:
-            duals, bias = solve(kernel[train][:, train], rows.labels[train])
-            trials.append(torch.addmm(bias, kernel[held][:, train], duals))
+            with_trained = kernel.index_select(1, train)  # several times as fast as indexing
+            duals, bias = solve(with_trained[train], rows.labels[train])
+            trials.append(torch.addmm(bias, with_trained[held], duals))
         duals, bias = solve(kernel, rows.labels)
         return (values.T @ duals, bias), trials
 

@@ -253,3 +253,10 @@ def test_the_discriminant_is_the_same_by_clips_and_by_inputs(monkeypatch):
     torch.testing.assert_close(
         *(head.weight / head.weight.norm() for head in (one_fold, by_clips)), atol=1e-3, rtol=0
     )
+
+
+@pytest.mark.parametrize("feature", [CorticalModulation, Contours])
+def test_no_tap_is_so_small_that_its_products_are_denormal(feature):
+    """Many processors take a hundred times as long over those."""
+    for name, taps in feature().named_buffers():
+        assert not ((taps != 0) & (taps.abs() < 1e-19)).any(), name

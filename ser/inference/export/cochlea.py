@@ -42,15 +42,16 @@ class FixedSpectrogram(nn.Module):
     @torch.no_grad()
     def __init__(self, spectrogram: AuditorySpectrogram) -> None:
         super().__init__()
-        self.hair_cell = spectrogram.hair_cell
+        self.hair_cell, self.integration = spectrogram.hair_cell, spectrogram.integration
         self.filterbank = FixedFilter(*spectrogram.filterbank.state_space())
         self.membrane = FixedFilter(*one_pole(self.hair_cell.pole, gain=0.5))
-        self.leak = FixedFilter(*one_pole(spectrogram.integration.pole))
+        self.leak = FixedFilter(*one_pole(*self.integration.across_frames()))
 
     def forward(self, waves: Tensor, lengths: Lengths = None) -> Tensor:
-        padded = whole_blocks(standardise(waves), BLOCK).flatten(1)
+        padded = whole_blocks(standardise(waves), HOP * BLOCK).flatten(1)
         motion = self.filterbank(self.hair_cell.velocity(padded).unflatten(1, (-1, BLOCK)))
         potential = self.membrane(motion.tanh())
-        activity = self.leak((potential[1:] - potential[:-1]).relu())
-        frames = activity.unflatten(2, (-1, HOP)).mean(dim=3).flatten(1)
+        activity = (potential[1:] - potential[:-1]).relu()
+        own, added = self.integration.by_frame(activity.reshape(len(activity), -1, HOP))
+        frames = own + functional.pad(self.leak(added.unflatten(1, (-1, BLOCK))).flatten(1), (1, 0))[:, :-1]
         return frames.index_select(1, torch.arange((waves.shape[1] + HOP - 1) // HOP))[None]

@@ -1,7 +1,7 @@
 """Stand-ins for the torch operations that ONNX lacks, or that its runtimes do slowly."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,11 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from ser.features.pitch import autocorrelation
+
 GATES = (0, 3, 1, 2)  # torch's, in ONNX's order
-
-
-class _Running(NamedTuple):
-    values: Tensor
 
 
 def _matrix(values: np.ndarray) -> Tensor:
@@ -25,22 +23,15 @@ def _rfft(frames: Tensor, n: int | None = None) -> Tensor:
     return torch.complex(frames @ _matrix(spectra.real), frames @ _matrix(spectra.imag))
 
 
-def _irfft(spectra: Tensor, n: int) -> Tensor:
-    """Of real spectra alone, as are those of power."""
-    return spectra.real @ _matrix(np.fft.irfft(np.eye(spectra.shape[-1]), n))
+def _autocorrelation(frames: Tensor, lags: int) -> Tensor:
+    size = frames.shape[-1] + lags
+    spectra, inverse = _rfft(frames, size), np.fft.irfft(np.eye(size // 2 + 1), size)
+    return (spectra.real.square() + spectra.imag.square()) @ _matrix(inverse[:, : lags + 1])
 
 
 def _stft(waves: Tensor, n_fft: int, hop_length: int, window: Tensor, **_: Any) -> Tensor:
     frames = functional.pad(waves, (n_fft // 2, n_fft // 2), "reflect").unfold(1, n_fft, hop_length)
     return _rfft(frames * window).transpose(1, 2)
-
-
-def _cummax(values: Tensor, dim: int) -> _Running:
-    """By doubling, for up to 2¹⁶ steps."""
-    places = torch.arange(values.shape[dim])
-    for power in range(16):
-        values = values.maximum(values.index_select(dim, (places - 2**power).clamp_min(0)))
-    return _Running(values)
 
 
 def _lstm(inputs: Tensor, state: Any, weights: list[Tensor], *_: Any) -> tuple[Tensor, ...]:
@@ -61,11 +52,9 @@ def _lstm(inputs: Tensor, state: Any, weights: list[Tensor], *_: Any) -> tuple[T
 
 STAND_INS: dict[Any, Callable[..., Any]] = {
     torch.fft.rfft: _rfft,
-    torch.fft.irfft: _irfft,
+    autocorrelation: _autocorrelation,
     torch.stft: _stft,
     torch.lstm: _lstm,
-    Tensor.cummax: _cummax,
-    Tensor.cummin: lambda values, dim: _Running(-_cummax(-values, dim).values),
 }
 
 
