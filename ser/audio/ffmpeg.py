@@ -33,7 +33,10 @@ LEAST_GAP_SECONDS = 0.05  # between timestamps, where packets were lost or not s
 LONGEST_GAP_SECONDS = 3600
 BAD_PACKETS, BAD_SHARE = 3, 0.02  # allowed for padding, tags between joined files and poor reception
 
-DAMAGED = "is truncated or damaged"
+
+class Damaged(BadAudio):
+    def __init__(self) -> None:
+        super().__init__("is truncated or damaged")
 
 
 def with_ffmpeg(path: Path, start: float, found: Framing, form: Form | None) -> Iterator[Block]:
@@ -62,7 +65,7 @@ def from_stream(stream: LiveStream) -> Iterator[Block]:
         for block in uniform(_blocks(stream, Framing(overruns=True), 0, None), None, least=1):
             yield block
     except (av.FFmpegError, ValueError) as error:
-        if isinstance(error, BadAudio) and (block or str(error) != DAMAGED):
+        if isinstance(error, BadAudio) and (block or not isinstance(error, Damaged)):
             raise
         raise BadAudio("cannot be decoded as a stream. Send WAV, as from: ffmpeg -i INPUT -f wav -") from None
 
@@ -128,7 +131,7 @@ def _packets(
         try:
             yield from container.demux(track)
         except av.FFmpegError:
-            raise BadAudio(DAMAGED) from None
+            raise Damaged from None
         return
     shift, expected = 0, None
     for packet in container.demux(track):
@@ -152,11 +155,11 @@ def _frames(track: av.AudioStream, packets: Iterator[av.Packet]) -> Iterator[av.
             frames = track.decode(packet)
         except av.FFmpegError:
             if is_flac or (bad := bad + 1) > BAD_PACKETS + BAD_SHARE * count:
-                raise BadAudio(DAMAGED) from None
+                raise Damaged from None
             continue
         if is_flac and packet.pts is not None:  # its parser passes over damaged frames
             if expected not in (None, packet.pts):
-                raise BadAudio(DAMAGED)
+                raise Damaged
             expected = packet.pts + sum(frame.samples for frame in frames)
         yield from frames
 

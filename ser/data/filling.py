@@ -3,10 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 
 import pandas as pd
-import torch
 
 from ser.data.cache import lock_name
 from ser.data.extraction import CPU, Extractor, read_wave
@@ -28,50 +27,52 @@ def fill(extractors: Sequence[Extractor], meanwhile: Callable[[], object] = lamb
     for extractor in extractors:
         for each in extractor.caches.values():
             each.tidy()
-    lacking = [extractor.missing() for extractor in extractors]
+    seconds, lacking = _longest_first(extractors), [extractor.missing() for extractor in extractors]
     missing = set[str]().union(*lacking)
-    clips = {content: clip for extractor in extractors for content, clip in extractor.clips.items()}
     # Batches are made of all clips, so that jobs agree on them however full the cache is.
-    table = pd.concat([extractor.distinct[["content", "seconds"]] for extractor in extractors])
-    seconds = table.drop_duplicates("content").set_index("content")["seconds"].sort_values(ascending=False)
-    is_on_cpu = all(extractor.device == CPU for extractor in extractors)
-    batches = [
-        each for each in (_by_lock if is_on_cpu else _by_length)(seconds) if missing.intersection(each)
-    ]
+    divided = _by_lock if all(extractor.device == CPU for extractor in extractors) else _by_length
+    batches = [each for each in divided(seconds) if missing.intersection(each)]
+    clips = {content: clip for extractor in extractors for content, clip in extractor.clips.items()}
 
     def complete(batch: list[str], wait: bool = False) -> bool:
         clean = cache(lambda content: read_wave(clips[content], content))
         return all([extractor.complete(batch, clean, wait) for extractor in extractors])  # noqa: C419
 
-    def finished(first_round: Iterator[bool]) -> Iterator[str]:
-        claimed = []
-        for is_done, batch in zip(first_round, batches, strict=True):
-            if is_done:
-                yield from missing.intersection(batch)
-            else:
-                claimed.append(batch)
-        for _, batch in zip(
-            side_by_side(lambda own: complete(own, wait=True), claimed), claimed, strict=True
-        ):
-            yield from missing.intersection(batch)
-
     is_long = sum(seconds[list(contents)].sum() for contents in lacking) > FORK_SECONDS
-    forks = (
-        is_long
-        and is_on_cpu
-        and all(map(_suits_forks, extractors))
-        and can_fork()
-        and torch.get_num_threads() > 1
-    )
+    forks = is_long and can_fork() and all(map(_suits_forks, extractors))
     with (in_forks if forks else _on_threads)(complete, batches) as first_round:
         meanwhile()
-        for _ in track(finished(first_round), len(missing), "Features"):
+        done = _finished(batches, first_round, partial(complete, wait=True))
+        for _ in track(
+            (each for batch in done for each in batch if each in missing), len(missing), "Features"
+        ):
             pass
+
+
+def _longest_first(extractors: Sequence[Extractor]) -> pd.Series:
+    """Each clip's seconds, by its content."""
+    table = pd.concat([extractor.distinct[["content", "seconds"]] for extractor in extractors])
+    return table.drop_duplicates("content").set_index("content")["seconds"].sort_values(ascending=False)
+
+
+def _finished(
+    batches: list[list[str]], first_round: Iterator[bool], wait_for: Callable[[list[str]], bool]
+) -> Iterator[list[str]]:
+    """Each batch once it is done. Those that another job had claimed come last."""
+    claimed = []
+    for is_done, batch in zip(first_round, batches, strict=True):
+        if is_done:
+            yield batch
+        else:
+            claimed.append(batch)
+    for _, batch in zip(side_by_side(wait_for, claimed), claimed, strict=True):
+        yield batch
 
 
 def _suits_forks(extractor: Extractor) -> bool:
     """Our own features are many small operations, for which threads would wait on the interpreter's lock."""
-    return all(map(is_plain, filter(None, [*extractor.features.values(), extractor.distortion])))
+    parts = filter(None, [*extractor.features.values(), extractor.distortion])
+    return extractor.device == CPU and all(map(is_plain, parts))
 
 
 def _on_threads(work: Callable[[list[str]], bool], batches: list[list[str]]) -> closing:

@@ -52,11 +52,15 @@ class FeatureStore:
         self.versions = ("", *(augment or {}))
         self.target = target_of(table, self.device, soft_labels)
         copied = table if trained is None else table.iloc[trained]
-        self._extractors: list[Extractor] = []
-        stored = self._stored([(None, table), *((each, copied) for each in (augment or {}).values())])
+        stored, extractors = self._stored(
+            [(None, table), *((each, copied) for each in (augment or {}).values())]
+        )
         own = table if tested is None else table.iloc[tested]
-        self.distorted = {name: self._stored([(each, own)]) for name, each in (conditions or {}).items()}
-        fill(self._extractors, meanwhile)
+        self.distorted: dict[str, dict[str, Inputs]] = {}
+        for name, each in (conditions or {}).items():
+            self.distorted[name], more = self._stored([(each, own)])
+            extractors += more
+        fill(extractors, meanwhile)
         self.inputs = {
             name: each if each.seconds is not None else each.held_if_small() for name, each in stored.items()
         }
@@ -101,8 +105,13 @@ class FeatureStore:
         inputs = self.distorted[condition] if condition else self.inputs
         return {name: each[torch.tensor(positions)] for name, each in inputs.items()}
 
-    def _stored(self, versions: list[tuple[Distortion | None, pd.DataFrame]]) -> dict[str, Inputs]:
-        """Rows are the table's clips under each distortion in turn. Only the clips beside it count."""
+    def _stored(
+        self, versions: list[tuple[Distortion | None, pd.DataFrame]]
+    ) -> tuple[dict[str, Inputs], list[Extractor]]:
+        """The features, and the extractors that cache them.
+
+        Rows are the table's clips under each distortion in turn. Only the clips beside it count.
+        """
         distortions, wanted = [distortion for distortion, _ in versions], versions[0][1]
         waveforms = {name: each for name, each in self.features.items() if isinstance(each, Waveform)}
         cached = {name: each for name, each in self.features.items() if name not in waveforms}
@@ -110,7 +119,6 @@ class FeatureStore:
         # A training clip is cut to its speech before it is distorted, so that the cut can be cached.
         is_cut = distortions[0] is None and any(each.detect for each in waveforms.values())
         spans = Extractor({SPANS: SpeechSpans()} if is_cut else {}, wanted, cache_folder(), self.device)
-        self._extractors += [*extractors, spans]
         contents = list(self.table["content"])
 
         def wave(feature: Waveform, distortion: Distortion | None, content: str, draw: int) -> Tensor:
@@ -135,10 +143,11 @@ class FeatureStore:
 
         rows = torch.arange(len(distortions) * len(contents))
         seconds = torch.tensor(self.table["seconds"].to_numpy()).repeat(len(distortions))
-        return {name: Inputs(partial(read, name, 0), rows, self.device) for name in cached} | {
+        inputs = {name: Inputs(partial(read, name, 0), rows, self.device) for name in cached} | {
             name: Inputs(partial(read, name, 0), rows, self.device, seconds, redraw=partial(read, name))
             for name in waveforms
         }
+        return inputs, [*extractors, spans]
 
 
 def target_of(table: pd.DataFrame, device: torch.device, soft_labels: bool = True) -> Target:

@@ -55,7 +55,9 @@ class Model:
         if strange := [label for label in asked if label not in names]:
             raise unknown("label", strange[0].strip(), self.labels)
         if len(set(names.values())) < 2:
-            raise UserError(f"Name at least two labels to choose among: {','.join(self.labels)}")
+            raise UserError(
+                f"Name at least two labels to choose among, joined by commas: {','.join(self.labels)}"
+            )
         limited = copy.copy(self)
         limited.labels = [label for label in self.labels if label in names.values()]
         limited.outputs = [self.outputs[self.labels.index(label)] for label in limited.labels]

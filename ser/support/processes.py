@@ -19,9 +19,10 @@ _work: Callable[[Any], Any]  # in a fork, which inherits it unpickled
 
 
 def can_fork() -> bool:
-    """A fork is cheap, but safe only on Linux, and not beside other folds' threads."""
+    """A fork pays with several cores. It is safe only on Linux, and not beside other folds' threads."""
     is_main = threading.current_thread() is threading.main_thread()
-    return sys.platform == "linux" and is_main and not multiprocessing.current_process().daemon
+    is_safe = sys.platform == "linux" and is_main and not multiprocessing.current_process().daemon
+    return is_safe and torch.get_num_threads() > 1
 
 
 @contextmanager

@@ -75,7 +75,7 @@ def test_labels_limit_the_choice(trained, voices):
     assert list(model.predict(clips, labels=["anger", "neutral"])["prediction"]) == list(table["prediction"])
     assert len(model.labels) == 4
     ser_command("predict", trained, *clips, "--labels", "anger,calm").refused("'calm'", "sadness")
-    ser_command("predict", trained, *clips, "--labels", "anger").refused("at least two")
+    ser_command("predict", trained, *clips, "--labels", "anger", "sadness").refused("at least two", "commas")
 
 
 def evaluated(model, table, folder, *options):
