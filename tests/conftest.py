@@ -2,6 +2,9 @@ import os
 import shutil
 from pathlib import Path
 
+# Before torch is imported: the workers share the cores, and spinning threads would starve them.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 import pytest
 import soundfile
 import torch
