@@ -23,6 +23,7 @@ from ser.support.progress import say
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # whole, or in shards that <name>.index.json lists
 DIGEST = "sha256:"  # begins a folder's revision; a hub revision is a commit
+LONGEST_WAIT_SECONDS = 86_400  # a timeout of years, set to mean none, overflows when the client connects
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,10 @@ def _readers(path: Path) -> dict[str, Callable[[], Tensor]]:
 def _download(name: str, revision: str | None, file: str) -> Path | None:
     """The file in the hub's cache, or None if the repository has none. A known commit needs no network."""
     import huggingface_hub as hub
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
     from huggingface_hub.utils import validate_repo_id
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT_SECONDS)
     logger = logging.getLogger("huggingface_hub")
     level = logger.level
     logger.setLevel(logging.ERROR)  # it reports each retry, and advertises tokens
