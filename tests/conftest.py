@@ -4,6 +4,7 @@ from pathlib import Path
 
 # Before torch is imported: the workers share the cores, and spinning threads would starve them.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # some tests import onnxruntime before ser does
 
 import pytest
 import soundfile

@@ -1,11 +1,11 @@
 """The exported file, which is checked against the model before it is kept."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx_ir as ir
-import onnxruntime
 
 from ser.errors import UserError, in_one_line
 from ser.inference.export.pipeline import PRODUCER, converted, name_of, unknown_parts
@@ -44,6 +44,9 @@ def export(model: "Model", path: Path) -> float:
 
 
 def _difference(model: "Model", path: Path) -> float:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it calls home
+    import onnxruntime
+
     waves, options = list(trial_waves()), onnxruntime.SessionOptions()
     options.log_severity_level = FATAL
     try:
